@@ -1,0 +1,3 @@
+from jaxbai.cli import main
+
+main()

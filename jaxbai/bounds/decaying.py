@@ -1,0 +1,88 @@
+"""The decreasing-variance paper's two theorems, and the exact error of WTCS."""
+
+import numpy as np
+from scipy.special import log_ndtr
+
+from jaxbai.bandits import Bandit, Gaussian
+from jaxbai.checks import namespace, require
+from jaxbai.engine.job import make_job
+from jaxbai.policies.pswse import PSWSE
+from jaxbai.policies.wtcs import WTCS
+from jaxbai.statistics.series import power_sum
+from jaxbai.tree import Array
+
+
+def wtcs_cost(bandit: Gaussian, delta: Array = 0.01, sample_cost: Array = 1.0) -> Array:
+    """Theorem 1: the cost of WTCS before rounding, t_W·(2 + 1/(Kc)).
+
+    The paper states 3·t_W, which bounds this only where Kc ≥ 1.
+
+    Example:
+        >>> round(float(jb.bounds.wtcs_cost(jb.Gaussian([2, 1.5, 1, 0.5, 0], 10.0, 1.0))))
+        491
+    """
+    require_gaussian(bandit, "wtcs_cost")
+    setup = make_job(policy := WTCS(bandit.gap), bandit, delta, 0.0, sample_cost).setup
+    return policy.ideal_wait(setup.problem) * (2 + 1 / (bandit.n_arms * setup.problem.sample_cost))
+
+
+def pswse_cost(bandit: Gaussian, delta: Array = 0.01, sample_cost: Array = 1.0) -> Array:
+    """Theorem 2: T₂ + (c/λ)·(2·T₂ + Σ_{j≥3} T_j), with T_j = (6σ/Δ_j)·√(λ·ln(36Kσ²/(λδΔ_j²))).
+
+    Its constant belongs to a threshold that had to be reconstructed, so it is a curve to compare
+    with and no guarantee. It is NaN where σ is so far below a gap that the logarithm is negative.
+    """
+    require_gaussian(bandit, "pswse_cost")
+    require(bandit.decay == 1, "Theorem 2 needs decay=1", bandit.decay)
+    setup = make_job(PSWSE(), bandit, delta, 0.0, sample_cost).setup
+    problem, period = setup.problem, np.asarray(setup.policy.period)  # type: ignore[attr-defined]
+    noise_to_gap = bandit.sigma.max(-1, keepdims=True) / np.sort(bandit.gaps)[..., 1:]
+    level = np.log(36 * bandit.n_arms * noise_to_gap**2 / (period * problem.delta)[..., None])
+    gone_by = 6 * noise_to_gap * np.sqrt(period[..., None] * np.where(level > 0, level, np.nan))
+    return gone_by[..., 0] + problem.sample_cost / period * (gone_by[..., 0] + gone_by.sum(-1))
+
+
+def wtcs_error(
+    policy: WTCS, bandit: Gaussian, delta: Array = 0.01, sample_cost: Array = 1.0
+) -> Array:
+    """The chance that this WTCS names a wrong arm of this bandit.
+
+    Example:
+        >>> bandit = jb.Gaussian([2, 1.5, 1, 0.5, 0], 10.0, 1.0)
+        >>> f"{jb.bounds.wtcs_error(jb.WTCS(gap=0.5), bandit):.1e}"
+        '1.1e-04'
+    """
+    require_gaussian(bandit, "wtcs_error")
+    if not isinstance(policy, WTCS):
+        raise TypeError(f"policy must be a jb.WTCS; got {policy!r:.80}")
+    ready = make_job(policy, bandit, delta, 0.0, sample_cost).setup.policy
+    assert isinstance(ready, WTCS)
+    spread = average_spread(ready.wait, ready.duration, bandit.decay)
+    return argmax_error(bandit.gaps, bandit.sigma * spread[..., None])
+
+
+def average_spread(wait: Array, duration: Array, decay: Array) -> Array:
+    """The standard error, in units of sigma, of a plain average over the rounds after a wait."""
+    variances = power_sum(wait, duration, -decay)
+    return namespace(variances).sqrt(variances) / duration
+
+
+def argmax_error(gaps: Array, spreads: Array) -> Array:
+    """The chance that independent Gaussian estimates put the wrong arm first."""
+    gaps, spreads = np.broadcast_arrays(gaps, spreads)
+    best = gaps.argmin(-1)[..., None]
+    is_best = np.arange(gaps.shape[-1]) == best
+    best_spread = np.take_along_axis(spreads, best, -1)
+    # Integrate over the best arm's estimate, on a grid that also resolves the sharpest rival.
+    sharpness = float((best_spread / spreads).max())
+    z, width = np.linspace(-38, 9, int(400 * min(sharpness, 500)), retstep=True)
+    error = np.zeros(gaps.shape[:-1])
+    for point in z:
+        all_below = np.where(is_best, 0, log_ndtr((best_spread * point + gaps) / spreads)).sum(-1)
+        error -= np.exp(-(point**2) / 2) * np.expm1(all_below)
+    return error * width / np.sqrt(2 * np.pi)
+
+
+def require_gaussian(bandit: Bandit, name: str) -> None:
+    if not isinstance(bandit, Gaussian):
+        raise TypeError(f"{name} needs a jb.Gaussian bandit; got {type(bandit).__name__}")

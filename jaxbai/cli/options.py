@@ -1,0 +1,84 @@
+"""Options that several commands share."""
+
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from jaxbai import policies
+from jaxbai.bandits import Bandit, Gaussian
+from jaxbai.policies import Policy
+from jaxbai.tree import field_specs
+
+POLICIES = {
+    name.lower(): value
+    for name in policies.__all__
+    if isinstance(value := getattr(policies, name), type)
+    and issubclass(value, Policy)
+    and value not in (Policy, policies.Elimination)
+}
+POLICY_NAMES = ", ".join(policy.__name__ for policy in POLICIES.values())
+
+
+def numbers(text: str) -> list[float]:
+    return [float(part) for part in text.split(",")]
+
+
+def add_gaussian(parser: ArgumentParser) -> Any:
+    group = parser.add_argument_group("the arms")
+    group.add_argument("--means", type=numbers, nargs="+", help="such as 2,1.5,1 or 2 1.5 1")
+    group.add_argument(
+        "--sigma", type=numbers, nargs="+", help="one value, or one an arm (default: 1)"
+    )
+    group.add_argument("--decay", type=float, help="variance is sigma²/t^decay (default: 0)")
+    return group
+
+
+def add_settings(parser: ArgumentParser) -> Any:
+    group = parser.add_argument_group("the goal")
+    for flag, default, meaning in (
+        ("--delta", 0.01, "the permitted chance of a wrong answer"),
+        ("--epsilon", 0.0, "an arm this close to the best counts as right"),
+        ("--sample-cost", 1.0, "the cost of a pull, in rounds"),
+    ):
+        group.add_argument(
+            flag, type=float, default=default, help=f"{meaning} (default: {default})"
+        )
+    group.add_argument("--key", type=int, default=0, help="picks the noise (default: 0)")
+    return group
+
+
+def settings(options: Namespace) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in ("delta", "epsilon", "sample_cost", "key")}
+
+
+def flat(lists: list[list[float]]) -> list[float]:
+    return [value for values in lists for value in values]
+
+
+def gaussian(options: Namespace) -> Gaussian:
+    if options.means is None:
+        raise ValueError("give the arms' means, such as --means 2,1.5,1")
+    return Gaussian(flat(options.means), flat(options.sigma or [[1.0]]), options.decay or 0.0)
+
+
+def parse_policy(text: str, bandit: Bandit) -> Policy:
+    """`NAME` or `NAME:field=value,…`. A policy that needs the gap is told it, unless given one."""
+    name, _, listing = text.partition(":")
+    kind = POLICIES.get(name.lower().replace("-", "").replace("_", ""))
+    if kind is None:
+        raise ValueError(f"there is no policy {name!r}; choose from {POLICY_NAMES}")
+    fields = field_specs(kind)
+    values = {told: getattr(bandit, told, None) for told in ("gap", "xi") if told in fields}
+    for entry in filter(None, listing.split(",")):
+        field, _, value = entry.partition("=")
+        if field not in fields:
+            known = ", ".join(fields) or "no settings"
+            raise ValueError(f"{kind.__name__} has no setting {field!r}; it has {known}")
+        values[field] = value if fields[field].get("static") else _number(field, value)
+    return kind(**values)
+
+
+def _number(name: str, text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise ValueError(f"{name} must be a number; got {text!r}") from None

@@ -1,0 +1,29 @@
+"""`jaxbai reproduce`."""
+
+from argparse import Namespace
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+NAMES = {"decaying": "the four experiments of the decreasing-variance paper"}
+
+
+def add_to(commands: Any) -> None:
+    summary = "simulate a paper's experiments, and write their figures and a CSV table"
+    parser = commands.add_parser("reproduce", help=summary, description=summary)
+    listing = "; ".join(f"{name}: {meaning}" for name, meaning in NAMES.items())
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"{listing} (default: all)")
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="where to write")
+    parser.add_argument("--seeds", type=int, help="runs a point, in place of each one's default")
+    parser.set_defaults(action=_reproduce)
+
+
+def _reproduce(options: Namespace) -> None:
+    if unknown := [name for name in options.names if name not in NAMES]:
+        raise ValueError(f"cannot reproduce {unknown[0]!r}; choose from {', '.join(NAMES)}")
+    options.out.mkdir(parents=True, exist_ok=True)
+    for name in options.names or NAMES:
+        module = import_module(f"jaxbai.reproduce.{name}")
+        seeds = module.SEEDS if options.seeds is None else options.seeds
+        for path in module.reproduce(options.out, seeds):
+            print(path)

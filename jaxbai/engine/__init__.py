@@ -1,0 +1,1 @@
+"""The simulator. It names no policy and no bandit."""

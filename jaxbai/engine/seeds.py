@@ -1,0 +1,48 @@
+"""Which instance and seed each run has."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from jaxbai.checks import as_numbers, broadcast_batches, require, require_whole
+from jaxbai.tree import Array
+
+MAX_SEED = 2**32 - 1
+
+
+class Seeds:
+    """The runs of a batch, numbered in the order of a result of shape `(*batch, per_instance)`."""
+
+    def __init__(self, seeds: Any, batch: tuple[int, ...]) -> None:
+        seeds = as_numbers("seeds", seeds, dtype=None)
+        self.table = None
+        if seeds.ndim == 0:
+            require_whole("seeds", seeds, 1, MAX_SEED + 1)
+            self.batch, self.per_instance = batch, int(seeds)
+        else:
+            require(seeds.size > 0, "seeds is empty: give a count, or an array of seeds")
+            require_whole("seeds", seeds, 0, MAX_SEED)
+            self.batch = broadcast_batches({"the instances": batch, "seeds": seeds.shape[:-1]})
+            self.per_instance = seeds.shape[-1]
+            self.table = np.broadcast_to(seeds.astype(np.uint32), self.shape)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (*self.batch, self.per_instance)
+
+    @property
+    def n_runs(self) -> int:
+        return math.prod(self.shape)
+
+    def locate(self, numbers: range) -> tuple[Array, Array]:
+        """The instance and the seed of consecutive runs, the seed's 32 bits as an int32."""
+        first, last = numbers[0] // self.per_instance, numbers[-1] // self.per_instance
+        starts = np.arange(first, last + 2) * self.per_instance
+        counts = np.diff(starts.clip(numbers.start, numbers.stop))
+        instance = np.repeat(np.arange(first, last + 1, dtype=np.int32), counts)
+        if self.table is None:
+            seed = np.arange(numbers.start, numbers.stop) - np.repeat(starts[:-1], counts)
+        else:
+            seed = self.table.flat[numbers.start : numbers.stop]
+        return instance, seed.astype(np.uint32).view(np.int32)

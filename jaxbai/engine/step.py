@@ -1,0 +1,146 @@
+"""One step of one run. The pool, `simulate` and `trace` all take this step."""
+
+from collections.abc import Callable
+from enum import IntEnum
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxbai.bandits import Bandit, Observation
+from jaxbai.checks import MAX_COUNT
+from jaxbai.engine import noise
+from jaxbai.policies.base import Clock, Policy, Pull
+from jaxbai.problem import Problem
+from jaxbai.statistics.sums import Sum
+from jaxbai.tree import Array, T, Tree, field
+
+# Up to here, updating every arm under a mask is faster than gathering and scattering a few.
+MASKED_ARMS = 12
+
+
+class Status(IntEnum):
+    """Why a run ended."""
+
+    STOPPED = 0  # by the policy's own rule
+    SAMPLE_CAP = 1  # the next step would pass max_samples
+    ROUND_LIMIT = 2  # the next step would come in round 2**31 - 1 or later
+    INVALID = 3  # traced input failed a check, or the policy went back in time
+
+
+RUNNING = -1
+
+
+class Setup(Tree):
+    """What stays fixed during a run."""
+
+    policy: Policy
+    bandit: Bandit
+    problem: Problem
+    max_samples: Array
+
+
+class Run(Tree):
+    """What changes during a run. `spend` and `pulls` are None unless wanted."""
+
+    state: Any
+    clock: Clock
+    status: Array
+    arm: Array
+    spend: Sum | None
+    pulls: Array = field(per_arm=True)
+
+
+def begin(setup: Setup, keep_pulls: bool) -> Run:
+    zero = jnp.int32(0)
+    return Run(
+        state=jax.tree.map(_strongly_typed, setup.policy.init(setup.problem)),
+        clock=Clock(zero, zero, zero),
+        status=jnp.int32(RUNNING),
+        arm=jnp.int32(-1),
+        spend=None,
+        pulls=jnp.zeros(setup.problem.n_arms, jnp.int32) if keep_pulls else None,
+    )
+
+
+def seat(setup: Setup, key: noise.RunKey, arms: Array = None) -> Setup:
+    """The setup as one run sees it, with these arms (by default all) on the arm axis."""
+    arms = jnp.arange(setup.problem.n_arms, dtype=jnp.int32) if arms is None else arms
+    return setup.replace(problem=noise.with_priority(setup.problem, key, arms))
+
+
+def next_pull(setup: Setup, key: noise.RunKey, run: Run) -> Pull:
+    u = noise.policy_uniform(key, run.clock.step)
+    pull = setup.policy.select(setup.problem, run.state, run.clock, u)
+    if not jnp.issubdtype(jnp.result_type(pull.round), jnp.integer):
+        raise TypeError(f"{type(setup.policy).__name__}.select must give an integer round")
+    arms = None if pull.arms is None else jnp.asarray(pull.arms, jnp.int32)
+    return Pull(jnp.asarray(pull.round, jnp.int32), jnp.asarray(pull.mask, bool), arms)
+
+
+def step(
+    setup: Setup,
+    key: noise.RunKey,
+    run: Run,
+    bits: Callable[[int], Array] | None = None,
+) -> tuple[Run, Pull, Observation]:
+    """Stop, or pull and update. Once a run has ended, its state and its step count mean nothing.
+
+    `bits` gives the step's random words, where the caller has drawn them already.
+    """
+    policy, problem, clock = setup.policy, setup.problem, run.clock
+    done, arm = policy.decide(problem, run.state, clock)
+    pull = next_pull(setup, key, run)
+    n_pulls = pull.mask.sum(dtype=jnp.int32)
+
+    running = run.status == RUNNING
+    status = jnp.where(running, _status(setup, clock, done, pull.round, n_pulls), run.status)
+    moves = status == RUNNING
+
+    if bits is None:
+        arms = problem.arms if pull.arms is None else pull.arms
+        bits = partial(noise.words, key, clock.step, arms)
+    observation = pull.take(setup.bandit).sample(pull.round, bits)
+    observation = jax.tree.map(lambda values: jnp.where(pull.mask, values, 0), observation)
+    after = Clock(clock.step + 1, pull.round, clock.samples + n_pulls)
+
+    if run.pulls is not None:
+        run = run.replace(pulls=run.pulls + (pull.spread(problem.n_arms, ())[0].mask & moves))
+    run = run.replace(
+        state=learn(policy, problem, run.state, after, pull, observation),
+        clock=choose(moves, after, clock._replace(step=after.step)),
+        status=status,
+        arm=jnp.where(running & done, jnp.asarray(arm, jnp.int32), run.arm),
+    )
+    return run, pull, observation
+
+
+def learn(
+    policy: Policy, problem: Problem, state: T, clock: Clock, pull: Pull, observation: Observation
+) -> T:
+    """The policy's update, in the form that is fastest and with the types that it began with."""
+    if problem.n_arms <= MASKED_ARMS:
+        pull, observation = pull.spread(problem.n_arms, observation)
+    updated = policy.update(problem, state, clock, pull, observation)
+    return jax.tree.map(lambda new, old: jnp.asarray(new, old.dtype), updated, state)
+
+
+def _status(setup: Setup, clock: Clock, done: Array, round: Array, n_pulls: Array) -> Array:
+    # A sum of two int32 rounds that overflows comes out negative.
+    out_of_rounds = (round < 0) | (round == MAX_COUNT)
+    # Capping the steps too ends a policy that never pulls.
+    capped = (n_pulls > setup.max_samples - clock.samples) | (clock.step >= setup.max_samples)
+    status = jnp.where(capped, np.int32(Status.SAMPLE_CAP), np.int32(RUNNING))
+    status = jnp.where(round < jnp.maximum(clock.round, 1), np.int32(Status.INVALID), status)
+    status = jnp.where(out_of_rounds, np.int32(Status.ROUND_LIMIT), status)
+    return jnp.where(done, np.int32(Status.STOPPED), status)
+
+
+def choose(condition: Array, chosen: T, otherwise: T) -> T:
+    return jax.tree.map(partial(jnp.where, condition), chosen, otherwise)
+
+
+def _strongly_typed(leaf: Array) -> Array:
+    return jnp.asarray(leaf, jnp.result_type(leaf))

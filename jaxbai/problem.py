@@ -1,0 +1,95 @@
+"""What a policy is told: the noise model and the settings, never the means."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from jaxbai.checks import as_numbers, namespace, require
+from jaxbai.statistics.elementary import log
+from jaxbai.tree import Array, Tree, field
+
+# These keep every square and every sum of precisions inside float32.
+MAX_DECAY = 3.0
+MIN_SCALE, MAX_SCALE = 1e-15, 1e15
+
+
+class GaussianNoise(Tree):
+    """Gaussian noise of variance `sigma**2 / t**decay` in round t.
+
+    `sigma` is a scalar, or ends in an axis of one value an arm.
+    """
+
+    sigma: Array = field(per_arm=True)
+    decay: Array = 0.0
+
+    def __post_init__(self) -> None:
+        sigma = as_numbers("sigma", self.sigma)
+        vars(self).update(
+            sigma=sigma if sigma.ndim else sigma[None], decay=as_numbers("decay", self.decay)
+        )
+        self.check()
+
+    def check(self) -> None:
+        sigma, decay = self.sigma, self.decay
+        require(
+            (sigma >= MIN_SCALE) & (sigma <= MAX_SCALE),
+            f"sigma must be positive, from {MIN_SCALE:g} to {MAX_SCALE:g}",
+            sigma,
+        )
+        require(
+            (decay >= 0) & (decay <= MAX_DECAY), f"decay must be from 0 to {MAX_DECAY:g}", decay
+        )
+
+    def shrinkage(self, round: Array) -> Array:
+        """The noise's standard deviation in this round, as a share of `sigma`."""
+        return jnp.exp(-0.5 * self.decay * log(jnp.asarray(round, float)))
+
+
+class Problem(Tree):
+    """Everything that a policy may know before its first pull.
+
+    Attributes:
+        n_arms: K. Formulas read this, never a shape, since the arm axis may narrow.
+        rewards: The noise model of the rewards.
+        delta: The permitted chance of a wrong answer.
+        log_delta: Its logarithm, which float32 holds even where `delta` underflows.
+        epsilon: How far below the best an arm may be and still count as right.
+        sample_cost: The cost of a pull, in rounds.
+        arms: The index of each arm on the arm axis.
+        priority: The run's random order of the arms, in the bits above each arm's index.
+    """
+
+    n_arms: int = field(static=True)
+    rewards: Any
+    delta: Array
+    log_delta: Array
+    epsilon: Array
+    sample_cost: Array
+    arms: Array = field(None, per_arm=True)
+    priority: Array = field(None, per_arm=True)
+
+    @classmethod
+    def of(
+        cls, n_arms: int, rewards: Any, delta: Array, epsilon: Array, sample_cost: Array
+    ) -> "Problem":
+        """A problem from a user's settings, which it checks."""
+        delta = as_numbers("delta", delta)
+        epsilon = as_numbers("epsilon", epsilon)
+        sample_cost = as_numbers("sample_cost", sample_cost)
+        require((delta > 0) & (delta < 1), "delta must be strictly between 0 and 1", delta)
+        for name, value in (("epsilon", epsilon), ("sample_cost", sample_cost)):
+            require((value >= 0) & (value < np.inf), f"{name} must be finite and 0 or more", value)
+        return cls(n_arms, rewards, delta, namespace(delta).log(delta), epsilon, sample_cost)
+
+    @property
+    def index_mask(self) -> int:
+        return (1 << (self.n_arms - 1).bit_length()) - 1
+
+    def pick(self, candidates: Array) -> Array:
+        """The index of one of the arms in a mask, with no preference for low indices."""
+        return jnp.max(jnp.where(candidates, self.priority, 0)) & self.index_mask
+
+    def argmax(self, scores: Array) -> Array:
+        """The index of the arm of highest score, with ties broken at random."""
+        return self.pick(scores == jnp.max(scores))

@@ -1,0 +1,110 @@
+"""The four experiments of the decreasing-variance paper."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jaxbai import bounds, plots
+from jaxbai.bandits import Gaussian
+from jaxbai.policies import LUCB, PSWSE, WTCS, SuccessiveElimination
+from jaxbai.reproduce.figures import curve, panels, save, write_table
+from jaxbai.running import run
+from jaxbai.tree import Array
+
+SEEDS = 10_000
+DELTA = 0.01
+
+
+class Point(NamedTuple):
+    """One setting of one experiment. The means are evenly spaced, from the best down to 0."""
+
+    experiment: str
+    value: float
+    arms: int = 5
+    gap: float = 0.5
+    sigma: float = 10.0
+    sample_cost: float = 1.0
+
+    @property
+    def means(self) -> Array:
+        return self.gap * np.arange(self.arms)[::-1]
+
+    @property
+    def bandit(self) -> Gaussian:
+        return Gaussian(self.means, self.sigma, decay=1.0)
+
+
+POINTS = (
+    *(Point("gap", tenths / 10, gap=tenths / 10) for tenths in range(3, 11)),
+    *(Point("arms", arms, arms=arms, gap=3 / (arms - 1)) for arms in range(2, 13, 2)),
+    *(Point("sigma", sigma, sigma=sigma) for sigma in range(1, 12, 2)),
+    *(Point("sample_cost", cost, sample_cost=cost) for cost in (0.01, 0.1, 1, 10, 100)),
+)
+
+
+def batches() -> Iterator[tuple[list[Point], Gaussian, Array]]:
+    """The points that share a number of arms, with their bandits and sample costs as one batch."""
+    groups = defaultdict(list)
+    for point in POINTS:
+        groups[point.arms].append(point)
+    for points in groups.values():
+        bandit = Gaussian([p.means for p in points], [[p.sigma] for p in points], decay=1.0)
+        yield points, bandit, np.array([p.sample_cost for p in points], float)
+
+
+def simulate(seeds: int = SEEDS) -> pd.DataFrame:
+    """A row for each point and policy."""
+    tables = []
+    for points, bandit, sample_cost in batches():
+        theorems = {
+            "WTCS": bounds.wtcs_cost(bandit, DELTA, sample_cost),
+            "PSWSE": bounds.pswse_cost(bandit, DELTA, sample_cost),
+        }
+        for policy in (WTCS(bandit.gap), PSWSE(), SuccessiveElimination(), LUCB()):
+            name = type(policy).__name__
+            result = run(policy, bandit, delta=DELTA, sample_cost=sample_cost, seeds=seeds)
+            setting = pd.DataFrame(points)[["experiment", "value"]].assign(policy=name)
+            summary = result.replace(inputs=None).summary()
+            tables.append(setting.join(summary).assign(theorem=theorems.get(name, np.nan)))
+    return in_order(pd.concat(tables))
+
+
+def in_order(table: pd.DataFrame) -> pd.DataFrame:
+    """The rows sorted as `POINTS` is."""
+    position = {point[:2]: index for index, point in enumerate(POINTS)}
+    keys = [position[key] for key in zip(table["experiment"], table["value"], strict=True)]
+    return table.iloc[np.argsort(keys, kind="stable")].reset_index(drop=True)
+
+
+def experiment(table: pd.DataFrame, name: str) -> pd.DataFrame:
+    return table[table["experiment"] == name].rename(columns={"value": name})
+
+
+def reproduce(out: Path, seeds: int = SEEDS) -> list[Path]:
+    table = simulate(seeds)
+    note = f"δ = {DELTA}, {seeds:,} runs a point, 95% intervals"
+
+    def draw(ax: plots.Axes, name: str, measure: str) -> None:
+        rows = experiment(table, name)
+        plots.sweep(rows, name, measure, log="xy" if name == "sample_cost" else "y", ax=ax)
+        if measure == "cost":
+            for policy, label in (("WTCS", "Theorem 1 (WTCS)"), ("PSWSE", "Theorem 2 (PSWSE)")):
+                colour = plots.colours([policy])[0]
+                curve(ax, rows[rows["policy"] == policy], name, "theorem", label, color=colour)
+
+    first, axes = panels(2, 3, f"Experiments 1 (gap) and 4 (cost of a pull): {note}")
+    for row, name in zip(axes, ("gap", "sample_cost"), strict=True):
+        for ax, measure in zip(row, ("samples", "rounds", "cost"), strict=True):
+            draw(ax, name, measure)
+    second, axes = panels(1, 2, f"Experiments 2 (arms) and 3 (noise): {note}")
+    for ax, name in zip(axes[0], ("arms", "sigma"), strict=True):
+        draw(ax, name, "cost")
+    return [
+        write_table(table, out / "decaying.csv"),
+        save(first, out / "decaying-figure1.png"),
+        save(second, out / "decaying-figure2.png"),
+    ]

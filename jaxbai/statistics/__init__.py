@@ -1,0 +1,1 @@
+"""Random numbers and running statistics that know nothing of bandits."""
