@@ -66,8 +66,8 @@ class Problem(Tree):
     log_delta: Array
     epsilon: Array
     sample_cost: Array
-    arms: Array = field(None, per_arm=True)
-    priority: Array = field(None, per_arm=True)
+    arms: Array = field(default=None, per_arm=True)
+    priority: Array = field(default=None, per_arm=True)
 
     @classmethod
     def of(

@@ -107,7 +107,7 @@ def trace(
     setup, seed = _one_run(job, seed)
     setup, own_key, run = _begin(setup, key_words(key), seed)
     length = max(16, min(1024, 2**18 // bandit.n_arms))
-    blocks = []
+    blocks: list[Any] = []
     while run.status == RUNNING:
         require(
             len(blocks) * length * bandit.n_arms < MAX_TRACE_CELLS,

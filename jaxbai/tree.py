@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any, Self, TypeAlias, TypeVar, dataclass_transform
 
 import jax
@@ -13,11 +13,12 @@ T = TypeVar("T")
 
 
 def field(
-    default: Any = dataclasses.MISSING,
     *,
+    default: Any = dataclasses.MISSING,
     per_arm: bool = False,
     static: bool = False,
     rounds: bool = False,
+    tunable: bool = False,
     minimum: float | None = None,
 ) -> Any:
     """Describe a field of a `Tree`.
@@ -27,9 +28,10 @@ def field(
         per_arm: Its last axis runs over the arms, or has length 1 and serves them all.
         static: It is no number (a name, a flag). Each value compiles separately.
         rounds: It is a whole number of rounds, which the engine holds as an exact integer.
+        tunable: `tuning.tune` may change it, so the guarantee must hold for every value.
         minimum: The least value that a policy accepts for it.
     """
-    metadata = {"per_arm": per_arm, "static": static, "rounds": rounds, "minimum": minimum}
+    metadata = {"per_arm": per_arm, "static": static, "rounds": rounds, "tunable": tunable, "minimum": minimum}
     return dataclasses.field(default=default, metadata=metadata)
 
 
@@ -64,7 +66,6 @@ class Tree:
         return tree
 
 
-@cache
 def field_specs(cls: Any) -> dict[str, Mapping[str, Any]]:
     """What `field` said of each field of a subclass of `Tree`."""
     return {spec.name: spec.metadata for spec in dataclasses.fields(cls)}

@@ -67,7 +67,9 @@ def parse_policy(text: str, bandit: Bandit) -> Policy:
     if kind is None:
         raise ValueError(f"there is no policy {name!r}; choose from {POLICY_NAMES}")
     fields = field_specs(kind)
-    values = {told: getattr(bandit, told, None) for told in ("gap", "xi") if told in fields}
+    values: dict[str, Any] = {
+        told: getattr(bandit, told, None) for told in ("gap", "xi") if told in fields
+    }
     for entry in filter(None, listing.split(",")):
         field, _, value = entry.partition("=")
         if field not in fields:

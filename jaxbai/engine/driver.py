@@ -95,7 +95,7 @@ class Driver:
         instance, seed = self.seeds.locate(numbers)
         store = self.kernels.open(self.setups, self.key, self._deal(instance), self._deal(seed))
         unfinished = len(numbers)
-        needed = self._deal(np.full(unfinished, self.layout.tilings[0].width, np.int32))
+        needed = self._deal(np.full(unfinished, self.layout.tilings[0].width, np.int32), 0)
         real = needed > 0
         while unfinished:
             if cancelled.is_set():
@@ -126,9 +126,10 @@ class Driver:
             self.budgets[rung] = max(1, round(budget * scale))
         return store
 
-    def _deal(self, values: Array) -> Array:
-        """Deal a chunk's values round the devices, padding each store with zeros."""
-        padded = np.zeros((self.layout.size, self.n_devices), values.dtype)
+    def _deal(self, values: Array, filler: int | None = None) -> Array:
+        """Deal a chunk's values round the devices, padding with `filler` or the last of them."""
+        shape = (self.layout.size, self.n_devices)
+        padded = np.full(shape, values[-1] if filler is None else filler, values.dtype)
         padded.ravel()[: len(values)] = values
         return padded.T.ravel()
 

@@ -7,7 +7,7 @@ they share. Storing a shared value once is most of the difference between fast a
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from jax.extend.core import Literal
@@ -64,7 +64,7 @@ class Graph:
         def read(atom: Any) -> Value:
             if not isinstance(atom, Literal):
                 return values[atom]
-            constant = np.asarray(atom.val, atom.aval.dtype)
+            constant = np.asarray(atom.val, cast(Any, atom.aval).dtype)
             identity = (constant.tobytes(), constant.dtype, constant.shape)
             return self._add(identity, Node(constant=constant)), 0
 

@@ -20,8 +20,13 @@ from jaxbai.tree import Array
 _CPU_OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
-    # Keep optimization barriers through fusion, and keep each call on its own core.
-    "xla_disable_hlo_passes": "cse_barrier_expander,cpu-parallel-task-assigner",
+    "xla_disable_hlo_passes": ",".join(
+        [
+            "cse_barrier_expander",  # would drop the barriers that `over_lanes` places
+            "cpu-parallel-task-assigner",  # each call keeps to its own core
+            "tree_reduction_rewriter",  # adds kernels to compile, and no speed
+        ]
+    ),
 }
 _FEWEST_LANES = 16
 _LARGE_JOB = 2**15  # runs
@@ -41,14 +46,15 @@ def choose_layout(n_arms: int, narrows: bool, n_runs: int, on_cpu: bool) -> Layo
         rungs = min(4, round(math.log(n_arms / 2, 2.4)))
         widths += [round(2 * (n_arms / 2) ** (rung / rungs)) for rung in reversed(range(rungs))]
 
-    if on_cpu:  # A tile fits the cache. Small jobs get narrow tiles, so that each core has one.
-        size, lanes = (
-            (256, 64) if n_runs <= 256 else (2**14 if n_runs < _LARGE_JOB else 2**16, 1024)
-        )
+    if on_cpu:  # A tile fits the cache, and a small job still has one for each core.
         store_slots, tile_slots, block = 2**21, 2560, 8
+        lanes = 64 if n_runs <= 128 else 1024
+        size = min(lanes, _power_of_two(tile_slots / n_arms))
+        if n_runs > 2 * size or len(widths) > 1:
+            size = 256 if n_runs <= 128 else 2**14 if n_runs < _LARGE_JOB else 2**16
     else:  # The host drives every loop turn, so each must be long and wide.
-        size = lanes = min(2**21, 16 ** math.ceil(math.log(max(n_runs, 2), 16)))
         store_slots, tile_slots, block = 2**25, 2**22, 16
+        size = lanes = min(2**21, 16 ** math.ceil(math.log(max(n_runs, 2), 16)))
     size = min(size, _power_of_two(store_slots / n_arms))
     tilings = (
         Tiling(width, floor, min(size, lanes, _power_of_two(tile_slots / width)), block, on_cpu)

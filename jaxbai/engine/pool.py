@@ -113,6 +113,12 @@ def work(
         ring = _set(ring, jnp.where(again, (head + length + count - 1) & (size - 1), size), places)
         return store, Queue(ring, (head + taken) & (size - 1), length - taken + count[-1]), budget
 
+    if size == tiling.lanes and not (narrowed or tiling.floor):
+        # One tile is the whole store. With nothing to move, it compiles in half the time.
+        tile = Tile(_gather(setups, store.instance), store.keys, None, tiling)
+        runs, needed, _ = step_tile(tile, store.runs, False, budget)
+        return store._replace(runs=runs, needed=needed), queue._replace(length=needed.max())
+
     store, queue, _ = lax.while_loop(
         lambda carry: (carry[1].length > 0) & (carry[2] > 0), visit, (store, queue, budget)
     )

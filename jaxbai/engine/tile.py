@@ -41,7 +41,7 @@ class Tile:
         )
 
     def advance(self, runs: Run) -> tuple[Run, Array]:
-        """Take a block of steps. Also gives how many arms each run then needs: 0 if it has ended."""
+        """Take a block of steps. Also gives how many arms each run then needs, or 0."""
         first_step = runs.clock.step
         pulls_all = jax.eval_shape(self.map(next_pull), self.setups, self.keys, runs).arms is None
         # Noise is cheapest drawn ahead, which needs to know the arms.

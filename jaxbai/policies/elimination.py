@@ -63,10 +63,13 @@ class Elimination(Policy):
         return Averages(empty_means(problem), Sum.zeros())
 
     def absorb(
-        self, problem: Problem, statistics: Any, clock: Clock, observation: Observation
+        self, problem: Problem, statistics: Any, clock: Clock, observation: Observation, repeats: Array
     ) -> Any:
-        """The statistics after one more pull of every arm."""
-        weight = problem.rewards.shrinkage(clock.round) ** -2
+        """The statistics after `repeats` more pulls of every arm, which average to `observation`.
+
+        Only the tuning surrogate takes several steps at once. `clock.round` is then their middle.
+        """
+        weight = repeats * problem.rewards.shrinkage(clock.round) ** -2
         total = statistics.total.add(weight)
         return Averages(statistics.mean.blend(observation.reward, weight / total.value), total)
 
@@ -83,7 +86,7 @@ class Elimination(Policy):
     def update(
         self, problem: Problem, state: Survivors, clock: Clock, pull: Pull, observation: Observation
     ) -> Survivors:
-        absorbed = self.absorb(problem, state.statistics, clock, observation)
+        absorbed = self.absorb(problem, state.statistics, clock, observation, 1)
         statistics = pull.put(state.statistics, absorbed)
         dropped = self.margin(problem, statistics, state.active, clock) > 0
         return Survivors(state.active & ~dropped, statistics)

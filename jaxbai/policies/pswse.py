@@ -28,8 +28,8 @@ class PSWSE(Elimination):
         True
     """
 
-    period: Array = field(None, rounds=True, minimum=1)
-    wait: Array = field(0, rounds=True, minimum=0)
+    period: Array = field(default=None, rounds=True, tunable=True, minimum=1)
+    wait: Array = field(default=0, rounds=True, tunable=True, minimum=0)
 
     def prepare(self, problem: Problem) -> Self:
         if self.period is not None:

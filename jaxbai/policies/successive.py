@@ -21,11 +21,11 @@ class SuccessiveElimination(Elimination):
     """
 
     def absorb(
-        self, problem: Problem, statistics: Averages, clock: Clock, observation: Observation
+        self, problem: Problem, statistics: Averages, clock: Clock, observation: Observation, repeats: Array
     ) -> Averages:
         return Averages(
-            statistics.mean.blend(observation.reward, 1 / clock.step),
-            statistics.total.add(problem.rewards.shrinkage(clock.round) ** 2),
+            statistics.mean.blend(observation.reward, repeats / clock.step),
+            statistics.total.add(repeats * problem.rewards.shrinkage(clock.round) ** 2),
         )
 
     def radius(self, problem: Problem, statistics: Averages, active: Array, clock: Clock) -> Array:

@@ -31,8 +31,8 @@ class WTCS(Policy):
     """
 
     gap: Array
-    wait: Array = field(None, rounds=True, minimum=0)
-    duration: Array = field(None, rounds=True, minimum=1)
+    wait: Array = field(default=None, rounds=True, tunable=True, minimum=0)
+    duration: Array = field(default=None, rounds=True, tunable=True, minimum=1)
 
     def check_fields(self) -> None:
         super().check_fields()

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,13 +11,15 @@ import pandas as pd
 
 from jaxbai import bounds, plots
 from jaxbai.bandits import Gaussian
-from jaxbai.policies import LUCB, PSWSE, WTCS, SuccessiveElimination
-from jaxbai.reproduce.figures import curve, panels, save, write_table
+from jaxbai.policies import LUCB, PSWSE, WTCS, Policy, SuccessiveElimination
+from jaxbai.reproduce.figures import curve, panels, save
+from jaxbai.reproduce.tables import gather, write_table
 from jaxbai.running import run
 from jaxbai.tree import Array
 
 SEEDS = 10_000
 DELTA = 0.01
+_THEOREMS = {"WTCS": bounds.wtcs_cost, "PSWSE": bounds.pswse_cost}
 
 
 class Point(NamedTuple):
@@ -58,19 +61,20 @@ def batches() -> Iterator[tuple[list[Point], Gaussian, Array]]:
 
 def simulate(seeds: int = SEEDS) -> pd.DataFrame:
     """A row for each point and policy."""
-    tables = []
-    for points, bandit, sample_cost in batches():
-        theorems = {
-            "WTCS": bounds.wtcs_cost(bandit, DELTA, sample_cost),
-            "PSWSE": bounds.pswse_cost(bandit, DELTA, sample_cost),
-        }
-        for policy in (WTCS(bandit.gap), PSWSE(), SuccessiveElimination(), LUCB()):
-            name = type(policy).__name__
-            result = run(policy, bandit, delta=DELTA, sample_cost=sample_cost, seeds=seeds)
-            setting = pd.DataFrame(points)[["experiment", "value"]].assign(policy=name)
-            summary = result.replace(inputs=None).summary()
-            tables.append(setting.join(summary).assign(theorem=theorems.get(name, np.nan)))
-    return in_order(pd.concat(tables))
+
+    def rows(policy: Policy, points: list[Point], bandit: Gaussian, cost: Array) -> pd.DataFrame:
+        name = type(policy).__name__
+        result = run(policy, bandit, delta=DELTA, sample_cost=cost, seeds=seeds, progress=False)
+        theorem = _THEOREMS[name](bandit, DELTA, cost) if name in _THEOREMS else np.nan
+        setting = pd.DataFrame(points)[["experiment", "value"]].assign(policy=name)
+        return setting.join(result.replace(inputs=None).summary()).assign(theorem=theorem)
+
+    jobs = [
+        partial(rows, policy, points, bandit, cost)
+        for points, bandit, cost in batches()
+        for policy in (WTCS(bandit.gap), PSWSE(), SuccessiveElimination(), LUCB())
+    ]
+    return in_order(gather(jobs, "decaying"))
 
 
 def in_order(table: pd.DataFrame) -> pd.DataFrame:
@@ -94,7 +98,7 @@ def reproduce(out: Path, seeds: int = SEEDS) -> list[Path]:
         if measure == "cost":
             for policy, label in (("WTCS", "Theorem 1 (WTCS)"), ("PSWSE", "Theorem 2 (PSWSE)")):
                 colour = plots.colours([policy])[0]
-                curve(ax, rows[rows["policy"] == policy], name, "theorem", label, color=colour)
+                curve(ax, rows[rows["policy"] == policy], name, "theorem", label, colour)
 
     first, axes = panels(2, 3, f"Experiments 1 (gap) and 4 (cost of a pull): {note}")
     for row, name in zip(axes, ("gap", "sample_cost"), strict=True):

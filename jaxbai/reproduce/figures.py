@@ -14,28 +14,30 @@ def panels(rows: int, columns: int, title: str) -> tuple[Figure, Any]:
     return figure, figure.subplots(rows, columns, squeeze=False)
 
 
-def curve(ax: Axes, rows: pd.DataFrame, x: str, y: str, label: str, **style: Any) -> None:
+def curve(
+    ax: Axes,
+    rows: pd.DataFrame,
+    x: str,
+    y: str,
+    label: str,
+    colour: str = "black",
+    style: str = ":",
+) -> None:
     """A formula beside the simulated points."""
     rows = rows.dropna(subset=y).drop_duplicates(x).sort_values(x)
-    ax.plot(rows[x], rows[y], label=label, **{"linestyle": ":", "color": "black"} | style)
+    ax.plot(rows[x], rows[y], label=label, color=colour, linestyle=style)
 
 
 def save(figure: Figure, path: Path) -> Path:
     """Write the figure, with one legend below it for all its panels."""
-    entries = {}
+    entries: dict[str, Any] = {}
     for ax in figure.axes:
         handles, labels = ax.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
         if legend := ax.get_legend():
             legend.remove()
     columns = min(len(entries), int(figure.get_figwidth() / 2.1))
-    figure.legend(
-        entries.values(), entries, loc="outside lower center", ncols=columns, frameon=False
-    )
+    handles, labels = list(entries.values()), list(entries)
+    figure.legend(handles, labels, loc="outside lower center", ncols=columns, frameon=False)
     figure.savefig(path, dpi=130)
-    return path
-
-
-def write_table(table: pd.DataFrame, path: Path) -> Path:
-    table.to_csv(path, index=False, float_format="%.8g")
     return path

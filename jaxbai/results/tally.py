@@ -76,7 +76,7 @@ class Tally(NamedTuple):
         return cls(instance, counts[0], counts[1], counts[2], means, squares, bins, bin_counts)
 
     def cost_quantile(self, level: float) -> Array:
-        """The least cost, to four digits, that this share of each instance's runs stopped within."""
+        """The least cost, to four digits, within which this share of the runs stopped."""
         rank = np.cumsum(self.runs) - self.runs + np.ceil(level * self.runs).clip(1)
         found = self.bins[np.searchsorted(np.cumsum(self.bin_counts), rank)] % _BINS
         exponent, digits = np.divmod(found, _DIGITS)
