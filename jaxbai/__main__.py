@@ -1,3 +1,3 @@
-from jaxbai.cli import main
+from jaxbai.cli import script
 
-main()
+script()

@@ -37,17 +37,25 @@ Z95 = 1.96
 
 
 def sweep(
-    table: pd.DataFrame, x: str, y: str = "cost", *, log: str = "", ax: Axes | None = None
+    table: pd.DataFrame,
+    x: str,
+    y: str = "cost",
+    *,
+    log: str = "",
+    ax: Axes | None = None,
+    suffix: str = "",
+    **style: Any,
 ) -> Axes:
     """A mean with its 95% interval against a swept setting, with a line for each policy.
 
     Args:
         table: From `Result.summary`, `summarize` or `compare`.
         log: Which axes are logarithmic: "x", "y" or "xy".
+        suffix, style: Text after each policy's name, and options for `Axes.errorbar`.
     """
     if missing := [name for name in (x, y, f"{y}_se") if name not in table]:
         raise ValueError(f"the table has no column {missing[0]!r}; it has {', '.join(table)}")
-    ax = _axes(ax)
+    ax = axes_or_new(ax)
     lines = dict(iter(table.groupby("policy", sort=False))) if "policy" in table else {"": table}
     for (name, rows), colour in zip(lines.items(), colours(list(lines)), strict=True):
         if rows[x].duplicated().any():
@@ -56,7 +64,14 @@ def sweep(
             )
         rows = rows.sort_values(x)
         error = Z95 * rows[f"{y}_se"]
-        ax.errorbar(rows[x], rows[y], error, color=colour, label=plain(name), **_MARKERS)
+        ax.errorbar(
+            rows[x],
+            rows[y],
+            error,
+            color=colour,
+            label=plain(f"{name}{suffix}"),
+            **_MARKERS | style,
+        )
     return finish(ax, x, y, log)
 
 
@@ -95,5 +110,5 @@ def finish(ax: Axes, x: str, y: str, log: str = "") -> Axes:
     return ax
 
 
-def _axes(ax: Axes | None) -> Axes:
+def axes_or_new(ax: Axes | None) -> Axes:
     return plt.subplots(layout="constrained")[1] if ax is None else ax

@@ -31,7 +31,13 @@ def field(
         tunable: `tuning.tune` may change it, so the guarantee must hold for every value.
         minimum: The least value that a policy accepts for it.
     """
-    metadata = {"per_arm": per_arm, "static": static, "rounds": rounds, "tunable": tunable, "minimum": minimum}
+    metadata = {
+        "per_arm": per_arm,
+        "static": static,
+        "rounds": rounds,
+        "tunable": tunable,
+        "minimum": minimum,
+    }
     return dataclasses.field(default=default, metadata=metadata)
 
 

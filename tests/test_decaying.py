@@ -32,7 +32,9 @@ def test_the_reproduction_matches_the_reference(tmp_path):
 def test_error_rate_on_hard_instances(policy):
     means = np.array([[0.1, 0, 0, 0], [0, 0, 0.1, -9], [-0.1, 0, -0.2, 0.1]])
     delta, decay = np.array([0.3, 0.05, 0.001])[:, None, None], np.array([0.5, 1.0])[:, None]
-    result = jb.run(policy, jb.Gaussian(means, 0.5, decay), delta=delta, seeds=1500, max_samples=100_000)
+    result = jb.run(
+        policy, jb.Gaussian(means, 0.5, decay), delta=delta, seeds=1500, max_samples=100_000
+    )
     assert_error_within(result, delta)
 
 

@@ -83,8 +83,11 @@ class Gaussian(Bandit):
         self.noise.check()
 
     def sample(self, round: Array, bits: Callable[[int], Array]) -> Observation:
-        spread = self.sigma * self.noise.shrinkage(round)
-        return Observation(self.centred + spread * normal(bits(0)))
+        return Observation(self.reward(round, normal(bits(0))))
+
+    def reward(self, round: Array, draw: Array) -> Array:
+        """The centred reward for a standard normal draw."""
+        return self.centred + self.sigma * self.noise.shrinkage(round) * draw
 
 
 def _check_means(means: Array) -> None:

@@ -77,9 +77,10 @@ def argmax_error(gaps: Array, spreads: Array) -> Array:
     sharpness = float((best_spread / spreads).max())
     z, width = np.linspace(-38, 9, int(400 * min(sharpness, 500)), retstep=True)
     error = np.zeros(gaps.shape[:-1])
-    for point in z:
-        all_below = np.where(is_best, 0, log_ndtr((best_spread * point + gaps) / spreads)).sum(-1)
-        error -= np.exp(-(point**2) / 2) * np.expm1(all_below)
+    for points in np.array_split(z, min(len(z), 1 + len(z) * gaps.size // 2**20)):
+        leads = (np.multiply.outer(points, best_spread) + gaps) / spreads
+        all_below = np.where(is_best, 0, log_ndtr(leads)).sum(-1)
+        error -= np.tensordot(np.exp(-(points**2) / 2), np.expm1(all_below), 1)
     return error * width / np.sqrt(2 * np.pi)
 
 

@@ -24,9 +24,14 @@ def numbers(text: str) -> list[float]:
 
 def add_gaussian(parser: ArgumentParser) -> Any:
     group = parser.add_argument_group("the arms")
-    group.add_argument("--means", type=numbers, nargs="+", help="such as 2,1.5,1 or 2 1.5 1")
     group.add_argument(
-        "--sigma", type=numbers, nargs="+", help="one value, or one an arm (default: 1)"
+        "--means", type=numbers, nargs="+", action="append", help="such as 2,1.5,1 or 2 1.5 1"
+    )
+    group.add_argument(
+        "--sigma",
+        type=numbers,
+        nargs="+",
+        help="Gaussian noise: one value, or one an arm (default: 1)",
     )
     group.add_argument("--decay", type=float, help="variance is sigma²/t^decay (default: 0)")
     return group
@@ -54,10 +59,16 @@ def flat(lists: list[list[float]]) -> list[float]:
     return [value for values in lists for value in values]
 
 
-def gaussian(options: Namespace) -> Gaussian:
+def means(options: Namespace) -> Any:
+    """One instance, or a batch if --means is repeated."""
     if options.means is None:
         raise ValueError("give the arms' means, such as --means 2,1.5,1")
-    return Gaussian(flat(options.means), flat(options.sigma or [[1.0]]), options.decay or 0.0)
+    rows = [flat(row) for row in options.means]
+    return rows if len(rows) > 1 else rows[0]
+
+
+def gaussian(options: Namespace) -> Gaussian:
+    return Gaussian(means(options), flat(options.sigma or [[1.0]]), options.decay or 0.0)
 
 
 def parse_policy(text: str, bandit: Bandit) -> Policy:
@@ -67,9 +78,9 @@ def parse_policy(text: str, bandit: Bandit) -> Policy:
     if kind is None:
         raise ValueError(f"there is no policy {name!r}; choose from {POLICY_NAMES}")
     fields = field_specs(kind)
-    values: dict[str, Any] = {
-        told: getattr(bandit, told, None) for told in ("gap", "xi") if told in fields
-    }
+    values: dict[str, Any] = {}
+    if "gap" in fields:
+        values["gap"] = float(bandit.gap.min())
     for entry in filter(None, listing.split(",")):
         field, _, value = entry.partition("=")
         if field not in fields:

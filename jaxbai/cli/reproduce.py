@@ -5,7 +5,10 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-NAMES = {"decaying": "the four experiments of the decreasing-variance paper"}
+NAMES = {
+    "decaying": "the four experiments of the decreasing-variance paper",
+    "tuning": "the same, with tuned settings",
+}
 
 
 def add_to(commands: Any) -> None:

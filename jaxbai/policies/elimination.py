@@ -63,7 +63,12 @@ class Elimination(Policy):
         return Averages(empty_means(problem), Sum.zeros())
 
     def absorb(
-        self, problem: Problem, statistics: Any, clock: Clock, observation: Observation, repeats: Array
+        self,
+        problem: Problem,
+        statistics: Any,
+        clock: Clock,
+        observation: Observation,
+        repeats: Array,
     ) -> Any:
         """The statistics after `repeats` more pulls of every arm, which average to `observation`.
 

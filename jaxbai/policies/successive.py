@@ -21,7 +21,12 @@ class SuccessiveElimination(Elimination):
     """
 
     def absorb(
-        self, problem: Problem, statistics: Averages, clock: Clock, observation: Observation, repeats: Array
+        self,
+        problem: Problem,
+        statistics: Averages,
+        clock: Clock,
+        observation: Observation,
+        repeats: Array,
     ) -> Averages:
         return Averages(
             statistics.mean.blend(observation.reward, repeats / clock.step),

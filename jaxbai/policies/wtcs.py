@@ -61,6 +61,10 @@ class WTCS(Policy):
             duration=xp.maximum(xp.ceil(duration), 1) if self.duration is None else self.duration,
         )
 
+    def cost(self, problem: Problem) -> Array:
+        """What every run of a prepared policy costs."""
+        return self.wait + self.duration * (1 + problem.n_arms * problem.sample_cost)
+
     def init(self, problem: Problem) -> Sum:
         return empty_means(problem)
 

@@ -1,0 +1,47 @@
+"""`jaxbai tune`."""
+
+from argparse import Namespace, RawDescriptionHelpFormatter
+from pathlib import Path
+from typing import Any
+
+import jaxbai as jb
+from jaxbai.cli import options as shared
+
+_EXAMPLES = """examples:
+  jaxbai tune PSWSE --means 2,1.5,1,0.5,0 --sigma 10 --decay 1
+  jaxbai tune PacedElimination --means 1,0,0 --means 2,1.8,0 --sigma 10 --decay 1 --over wait
+"""
+
+
+def add_to(commands: Any) -> None:
+    summary = "find a policy's cheapest settings that keep its guarantee"
+    parser = commands.add_parser(
+        "tune",
+        help=summary,
+        description=f"{summary}; repeat --means to give several plausible instances",
+        epilog=_EXAMPLES,
+        formatter_class=RawDescriptionHelpFormatter,
+    )
+    parser.add_argument(
+        "policy",
+        metavar="POLICY",
+        help="PSWSE, WTCS or PacedElimination, as NAME or NAME:setting=value,…",
+    )
+    parser.add_argument("--over", nargs="+", metavar="NAME", help="what to tune (default: all)")
+    parser.add_argument("--seeds", type=int, help="runs for each candidate (default: up to 2000)")
+    parser.add_argument("--history", type=Path, metavar="CSV", help="write the search's history")
+    shared.add_gaussian(parser)
+    shared.add_settings(parser)
+    parser.set_defaults(action=_tune)
+
+
+def _tune(options: Namespace) -> None:
+    bandit = shared.gaussian(options)
+    over = options.over and ",".join(options.over).split(",")
+    policy = shared.parse_policy(options.policy, bandit)
+    tuned = jb.tuning.tune(
+        policy, bandit, over=over, seeds=options.seeds, **shared.settings(options)
+    )
+    print(tuned)
+    if options.history:
+        tuned.history.to_csv(options.history, index=False)

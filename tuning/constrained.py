@@ -1,0 +1,110 @@
+"""WTCS, whose settings decide its error. Cost and error are formulas, so the search is exact."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+from jaxbai.tuning.prior import Prior
+from scipy.optimize import brentq
+
+from jaxbai.bounds.decaying import argmax_error, average_spread
+from jaxbai.checks import MAX_COUNT, require
+from jaxbai.policies import WTCS
+from jaxbai.tree import Array
+
+_NEVER = MAX_COUNT // 2
+_POINTS = 256
+
+
+class ErrorConstraint:
+    """Whether WTCS errs at most δ of the time when every other arm is `gap` below the best."""
+
+    def __init__(self, prior: Prior) -> None:
+        assert isinstance(prior.policy, WTCS)
+        gap, bandit, problem = prior.policy.gap, prior.bandit, prior.job.setup.problem
+        require(
+            gap <= bandit.gap.min() * (1 + 1e-9),
+            f"WTCS is told a gap of {gap:g}, above the prior's smallest, {bandit.gap.min():g}: "
+            "its guarantee would not hold there",
+        )
+        largest = bandit.sigma.max(-1)
+        profile = (bandit.sigma / largest[..., None]).reshape(-1, bandit.sigma.shape[-1]).max(0)
+        limit = gap / largest * _widest_spread(profile, bandit.n_arms, float(problem.delta.min()))
+        # Spreads fall with decay, so an instance binds only if it is the tightest so far.
+        decay, limit = (x.ravel() for x in np.broadcast_arrays(bandit.decay, limit))
+        order = np.lexsort((limit, decay))
+        binding = order[np.unique(np.minimum.accumulate(limit[order]), return_index=True)[1]]
+        self.decay, self.limit = decay[binding], limit[binding]
+
+    def __call__(self, wait: Array, duration: Array) -> Array:
+        spread = average_spread(wait[..., None], duration[..., None], self.decay)
+        return (spread <= self.limit).all(-1)
+
+
+def _widest_spread(profile: Array, n_arms: int, delta: float) -> float:
+    """The largest multiple of `profile` that the arms' standard errors can be, at a gap of 1."""
+    profile = np.broadcast_to(profile, n_arms)
+    best = np.unique(profile, return_index=True)[1]  # Any arm may be the best.
+    gaps = (np.arange(n_arms) != best[:, None]).astype(float)
+
+    def excess(log_spread: float) -> float:
+        return float(
+            np.log(argmax_error(gaps, np.exp(log_spread) * profile).max() / delta + 1e-300)
+        )
+
+    if excess(7) <= 0:  # A guess would do.
+        return np.inf
+    return float(np.exp(brentq(excess, -5, 7, xtol=1e-10) - 1e-8))
+
+
+def cheapest_wtcs(prior: Prior, names: tuple[str, ...]) -> tuple[Array, pd.DataFrame]:
+    """The cheapest safe values of `names`, and the frontier that was searched."""
+    safe = ErrorConstraint(prior)
+    problem = prior.job.setup.problem
+    given_wait, given_duration = prior.given(("wait", "duration"))
+    # Where the paper's value varies over the prior, the least is the one that has to be safe.
+    wait, duration = np.array([given_wait.min()]), np.array([given_duration.min()])
+
+    def frontier(wait: Array, duration: Array) -> pd.DataFrame:
+        cost = wait + duration * (1 + problem.n_arms * problem.sample_cost.mean())
+        cost = np.where(safe(wait, duration), cost, np.inf)
+        return pd.DataFrame({"stage": "exact", "wait": wait, "duration": duration, "cost": cost})
+
+    if "wait" not in names:
+        history = frontier(wait, _least(lambda n: safe(wait, n), np.ones(1)))
+    elif "duration" not in names:
+        history = frontier(_least(lambda n: safe(n, duration), np.zeros(1)), duration)
+    else:
+        low, high = 1.0, _least(lambda n: safe(np.zeros(1), n), np.ones(1))[0]
+        scans = []
+        while True:
+            tried = np.unique(np.concatenate([f(low, high, _POINTS).round() for f in _SPACINGS]))
+            scans.append(frontier(_least(lambda n, d=tried: safe(n, d), 0 * tried), tried))
+            if high - low < _POINTS:
+                break
+            best = int(scans[-1]["cost"].argmin())
+            low, high = tried[max(best - 8, 0)], tried[min(best + 8, len(tried) - 1)]
+        history = pd.concat(scans).drop_duplicates().sort_values("duration", ignore_index=True)
+
+    best_row = history.loc[history["cost"].idxmin()]
+    require(
+        best_row["cost"] < np.inf,
+        f"no {' and '.join(names)} within the limit on rounds keeps the error at most delta",
+    )
+    return best_row[list(names)].to_numpy(float), history
+
+
+_SPACINGS = (np.geomspace, np.linspace)
+
+
+def _least(holds: Callable[[Array], Array], low: Array) -> Array:
+    """The least whole number from `low` up for which a monotone condition holds, by bisection."""
+    high = np.full_like(low, _NEVER)
+    while (low < high).any():
+        middle = (low + high) // 2
+        enough = holds(middle)
+        low, high = (
+            np.where(enough, low, np.minimum(middle + 1, high)),
+            np.where(enough, middle, high),
+        )
+    return high
