@@ -1,6 +1,6 @@
 """What a policy is told: the noise model and the settings, never the means."""
 
-from typing import Any
+from typing import Any, ClassVar, TypeAlias
 
 import jax.numpy as jnp
 import numpy as np
@@ -46,12 +46,63 @@ class GaussianNoise(Tree):
         return jnp.exp(-0.5 * self.decay * log(jnp.asarray(round, float)))
 
 
+class Bounded(Tree):
+    """Any distribution on [low, high].
+
+    With `clip`, a live experiment clips and counts what falls outside instead of refusing it.
+    The goal is then the clipped mean.
+    """
+
+    low: Array
+    high: Array
+    clip: bool = field(default=False, static=True)
+
+    def __post_init__(self) -> None:
+        low, high = as_numbers("low", self.low), as_numbers("high", self.high)
+        if low.ndim or high.ndim:
+            raise ValueError(f"low and high must be single numbers; got {low} and {high}")
+        require(
+            (high - low >= MIN_SCALE) & (low >= -MAX_SCALE) & (high <= MAX_SCALE),
+            f"bounds need low < high, within ±{MAX_SCALE:g}; got {low} and {high}",
+        )
+        vars(self).update(low=low, high=high)
+
+    def __repr__(self) -> str:
+        return f"Bounded({self.low}, {self.high}{', clip=True' * self.clip})"
+
+    @property
+    def span(self) -> Array:
+        return self.high - self.low
+
+    def to_unit(self, values: Array) -> Array:
+        return jnp.clip((values - self.low) / self.span, 0, 1)
+
+    # By Hoeffding's lemma, bounded noise is no wider than this Gaussian noise.
+    decay: ClassVar[float] = 0.0
+
+    @property
+    def sigma(self) -> Array:
+        return self.span[..., None] / 2
+
+    def shrinkage(self, round: Array) -> Array:
+        return 1.0
+
+
+Noise: TypeAlias = GaussianNoise | Bounded
+
+
+def checked_delta(delta: Array) -> Array:
+    delta = as_numbers("delta", delta)
+    require((delta > 0) & (delta < 1), "delta must be strictly between 0 and 1", delta)
+    return delta
+
+
 class Problem(Tree):
     """Everything that a policy may know before its first pull.
 
     Attributes:
         n_arms: K. Formulas read this, never a shape, since the arm axis may narrow.
-        rewards: The noise model of the rewards.
+        rewards, costs: Their noise models. `costs` is None unless the goal is a ratio.
         delta: The permitted chance of a wrong answer.
         log_delta: Its logarithm, which float32 holds even where `delta` underflows.
         epsilon: How far below the best an arm may be and still count as right.
@@ -62,6 +113,7 @@ class Problem(Tree):
 
     n_arms: int = field(static=True)
     rewards: Any
+    costs: Any
     delta: Array
     log_delta: Array
     epsilon: Array
@@ -71,24 +123,36 @@ class Problem(Tree):
 
     @classmethod
     def of(
-        cls, n_arms: int, rewards: Any, delta: Array, epsilon: Array, sample_cost: Array
+        cls,
+        n_arms: int,
+        rewards: Noise,
+        costs: Noise | None,
+        delta: Array,
+        epsilon: Array,
+        sample_cost: Array,
     ) -> "Problem":
         """A problem from a user's settings, which it checks."""
-        delta = as_numbers("delta", delta)
+        delta = checked_delta(delta)
         epsilon = as_numbers("epsilon", epsilon)
         sample_cost = as_numbers("sample_cost", sample_cost)
-        require((delta > 0) & (delta < 1), "delta must be strictly between 0 and 1", delta)
         for name, value in (("epsilon", epsilon), ("sample_cost", sample_cost)):
             require((value >= 0) & (value < np.inf), f"{name} must be finite and 0 or more", value)
-        return cls(n_arms, rewards, delta, namespace(delta).log(delta), epsilon, sample_cost)
+        if costs is not None:
+            for name, noise in (("rewards", rewards), ("costs", costs)):
+                if isinstance(noise, Bounded):
+                    require(noise.low >= 0, f"for a ratio, {name} cannot be negative", noise.low)
+        return cls(n_arms, rewards, costs, delta, namespace(delta).log(delta), epsilon, sample_cost)
 
     @property
     def index_mask(self) -> int:
         return (1 << (self.n_arms - 1).bit_length()) - 1
 
-    def pick(self, candidates: Array) -> Array:
-        """The index of one of the arms in a mask, with no preference for low indices."""
-        return jnp.max(jnp.where(candidates, self.priority, 0)) & self.index_mask
+    def pick(self, candidates: Array, u: Array = None) -> Array:
+        """The index of an arm in a mask: the first in the run's order, which `u` reshuffles."""
+        priority = self.priority
+        if u is not None:
+            priority ^= (u * 2.0**31).astype(jnp.int32) & ~self.index_mask
+        return jnp.max(jnp.where(candidates, priority, 0)) & self.index_mask
 
     def argmax(self, scores: Array) -> Array:
         """The index of the arm of highest score, with ties broken at random."""

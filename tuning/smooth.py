@@ -139,7 +139,8 @@ def _begin(setup: Setup) -> _Path:
     assert isinstance(setup.policy, Elimination)
     zero = jnp.zeros(())
     empty = jax.tree.map(lambda leaf: leaf + zero, setup.policy.start(setup.problem))
-    return _Path(Clock(zero, zero, zero), empty, empty, jnp.full(setup.problem.n_arms, -1.0), zero)
+    wait = zero + setup.policy.first_wait
+    return _Path(Clock(zero, wait, zero), empty, empty, jnp.full(setup.problem.n_arms, -1.0), wait)
 
 
 def _stride(setup: Setup, path: _Path, length: Array, draw: Array, temperature: Array) -> _Path:

@@ -1,6 +1,8 @@
 """Bandits: the truth, which a policy never sees."""
 
 from jaxbai.bandits.base import Bandit, Observation
+from jaxbai.bandits.bernoulli import Bernoulli
 from jaxbai.bandits.gaussian import Gaussian
+from jaxbai.bandits.ratio import Ratio
 
-__all__ = ["Bandit", "Gaussian", "Observation"]
+__all__ = ["Bandit", "Bernoulli", "Gaussian", "Observation", "Ratio"]

@@ -29,6 +29,11 @@ class Bandit(Tree):
         """The noise model that a policy is told."""
         raise NotImplementedError
 
+    @property
+    def costs(self) -> Any:
+        """The same for the costs, if the goal is a ratio."""
+        return None
+
     def inputs(self) -> dict[str, tuple[Array, bool]]:
         """The arguments that made it, each with whether it ends in an arm axis."""
         raise NotImplementedError

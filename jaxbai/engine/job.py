@@ -68,7 +68,7 @@ def make_job(
     if not isinstance(bandit, Bandit):
         raise TypeError(f"bandit must be one such as jb.Gaussian(means); got {bandit!r:.80}")
     bandit.check()
-    problem = Problem.of(bandit.n_arms, bandit.rewards, delta, epsilon, sample_cost)
+    problem = Problem.of(bandit.n_arms, bandit.rewards, bandit.costs, delta, epsilon, sample_cost)
     cap = as_numbers(
         "max_samples", DEFAULT_MAX_SAMPLES if max_samples is None else max_samples, None
     )
@@ -80,6 +80,10 @@ def make_job(
     for spec, value in zip(leaf_specs(policy), jax.tree.leaves(policy), strict=True):
         name = spec["name"]
         name = f"policy_{name}" if name in inputs or name == "gap" else name
+        if "per_arm" in spec and np.shape(value)[-1:] not in ((1,), (bandit.n_arms,)):
+            raise ValueError(
+                f"{name} must end in an axis of {bandit.n_arms} arms; got shape {np.shape(value)}"
+            )
         inputs[name] = (value, "per_arm" in spec)
     shape = broadcast_batches({name: batch_shape(*entry) for name, entry in inputs.items()})
     require(0 not in shape, f"the batch is empty: its shape is {shape}")

@@ -11,6 +11,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.extend.core import jaxpr_as_fun
 
 from jaxbai.engine.graph import ELEMENTWISE, Graph
 from jaxbai.tree import Array
@@ -53,14 +54,16 @@ def _evaluate(graph: Graph, arguments: Sequence[Array], store_shared: bool) -> l
         if node.equation is None:
             outputs[node] = [node.constant[..., None]]
             continue
-        results = _apply(node.equation, [outputs[source][index] for source, index in node.inputs])
+        results = _apply(
+            node.equation, [outputs[source][index] for source, index in node.inputs], store_shared
+        )
         # What all lanes share is left for XLA to lift out of the loop.
         keep = node in stored and results[0].shape[-1] > 1
         outputs[node] = lax.optimization_barrier(results) if keep else results
     return [outputs[node][index] for node, index in graph.outputs]
 
 
-def _apply(equation: Any, inputs: list[Array]) -> Sequence[Array]:
+def _apply(equation: Any, inputs: list[Array], store_shared: bool) -> Sequence[Array]:
     primitive, params = equation.primitive, equation.params
     name = primitive.name
     lanes = max((x.shape[-1] for x in inputs), default=1)
@@ -75,6 +78,9 @@ def _apply(equation: Any, inputs: list[Array]) -> Sequence[Array]:
     if name in _REDUCTIONS:
         operand = _fold(name, inputs[0]) if params["axes"] == (0,) else inputs[0]
         return [primitive.bind(operand, **params)]
+    if name == "cond" and inputs[0].shape[-1] == 1:  # All lanes take the same branch.
+        branches = [over_lanes(jaxpr_as_fun(b), lanes, store_shared) for b in params["branches"]]
+        return lax.switch(inputs[0][0], branches, *inputs[1:])
     if name == "gather":
         return [_gather(equation, *inputs)]
     if name == "scatter":

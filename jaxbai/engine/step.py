@@ -12,13 +12,10 @@ import numpy as np
 from jaxbai.bandits import Bandit, Observation
 from jaxbai.checks import MAX_COUNT
 from jaxbai.engine import noise
-from jaxbai.policies.base import Clock, Policy, Pull
+from jaxbai.policies.base import MASKED_ARMS, Clock, Policy, Pull
 from jaxbai.problem import Problem
 from jaxbai.statistics.sums import Sum
 from jaxbai.tree import Array, T, Tree, field
-
-# Up to here, updating every arm under a mask is faster than gathering and scattering a few.
-MASKED_ARMS = 12
 
 
 class Status(IntEnum):
@@ -60,7 +57,7 @@ def begin(setup: Setup, keep_pulls: bool) -> Run:
         clock=Clock(zero, zero, zero),
         status=jnp.int32(RUNNING),
         arm=jnp.int32(-1),
-        spend=None,
+        spend=None if setup.problem.costs is None else Sum.zeros(),
         pulls=jnp.zeros(setup.problem.n_arms, jnp.int32) if keep_pulls else None,
     )
 
@@ -106,6 +103,8 @@ def step(
     observation = jax.tree.map(lambda values: jnp.where(pull.mask, values, 0), observation)
     after = Clock(clock.step + 1, pull.round, clock.samples + n_pulls)
 
+    if run.spend is not None:
+        run = run.replace(spend=choose(moves, run.spend.add(observation.cost.sum()), run.spend))
     if run.pulls is not None:
         run = run.replace(pulls=run.pulls + (pull.spread(problem.n_arms, ())[0].mask & moves))
     run = run.replace(

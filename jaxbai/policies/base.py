@@ -8,9 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxbai.bandits import Observation
-from jaxbai.checks import as_numbers, require
+from jaxbai.checks import as_numbers, is_traced, require
 from jaxbai.problem import Problem
 from jaxbai.tree import Array, T, Tree, field_specs, map_with_specs
+
+# Up to here, updating every arm under a mask is faster than gathering and scattering a few.
+MASKED_ARMS = 12
 
 
 class Clock(NamedTuple):
@@ -57,8 +60,9 @@ class Pull(NamedTuple):
         def put(spec: dict[str, Any], old: Array, new: Array) -> Array:
             if not spec.get("per_arm"):
                 return new
-            if self.arms is None:
-                return jnp.where(self.mask, new, old)
+            if self.arms is None or old.shape[-1] <= MASKED_ARMS:
+                dense, new = self.spread(old.shape[-1], new)
+                return jnp.where(dense.mask, new, old)
             targets = jnp.where(self.mask, self.arms, old.shape[-1])
             return old.at[..., targets].set(new, mode="drop", wrap_negative_indices=False)
 
@@ -73,7 +77,9 @@ class Pull(NamedTuple):
         def spread(entries: Array) -> Array:
             dense = jnp.zeros(n_arms, entries.dtype)
             for entry in range(len(targets)):
-                dense = jnp.where(jnp.arange(n_arms) == targets[entry], entries[entry], dense)
+                dense = jnp.where(
+                    jnp.arange(n_arms) == targets[entry], entries[..., entry, None], dense
+                )
             return dense
 
         return Pull(self.round, spread(jnp.ones_like(self.mask))), jax.tree.map(spread, values)
@@ -109,6 +115,7 @@ class Policy(Tree):
     A step is `decide`, then `select`, then `update`. See docs/writing-a-policy.md.
     """
 
+    goals: ClassVar[tuple[str, ...]] = ("mean",)  # or "ratio", or both
     honours_epsilon: ClassVar[bool] = False
     # Whether an arm left out of a step plays no further part, until `recalls` says so.
     # The engine then stops carrying it, so the state's per-arm fields must be marked.
@@ -141,6 +148,14 @@ class Policy(Tree):
         Like `prepare`, it runs once on the host, and sees the whole batch.
         """
         self.check_fields()
+        goal = "mean" if problem.costs is None else "ratio"
+        if goal not in self.goals:
+            raise ValueError(
+                f"{type(self).__name__} finds the best {self.goals[0]}, but these arms have "
+                f"{'no ' * (goal == 'mean')}costs; "
+                + ("jb.Betting" if goal == "ratio" else "jb.PacedElimination")
+                + " would fit"
+            )
         if not self.honours_epsilon:
             message = f"{type(self).__name__} has no rule for epsilon, so epsilon must be 0"
             require(problem.epsilon == 0, message, problem.epsilon)
@@ -167,6 +182,10 @@ class Policy(Tree):
         """Whether to stop, and the arm to name if so. It is asked before the first pull too."""
         raise NotImplementedError
 
+    def expect(self, problem: Problem, state: Any, clock: Clock, pull: Pull) -> Any:
+        """The state to select from while `pull` is unanswered, so that a batch can vary its pulls."""
+        return state
+
     def report(self, problem: Problem, state: Any, clock: Clock, pull: Pull) -> Report | None:
         """What to show after the update for `pull`, in traces and live experiments."""
         return None
@@ -176,5 +195,17 @@ class Policy(Tree):
         return False
 
     @property
+    def steps_at_once(self) -> Array:
+        """How many steps a live experiment asks for before it needs their answers."""
+        return 1
+
+    @property
     def may_recall(self) -> bool:
         return type(self).recalls is not Policy.recalls
+
+
+def where_needed(needed: Array, compute: Callable[[], T], otherwise: T) -> T:
+    """A branch on a setting, such as epsilon > 0, which costs nothing where it is not taken."""
+    if not is_traced(needed):
+        return compute() if needed else otherwise
+    return jax.lax.cond(needed, compute, lambda: otherwise)

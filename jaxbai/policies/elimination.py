@@ -40,8 +40,13 @@ class Elimination(Policy):
 
     narrows: ClassVar[bool] = True
 
+    @property
+    def first_wait(self) -> Array:
+        """Idle rounds before the first interval: the field `wait`, if the policy has one."""
+        return getattr(self, "wait", 0)
+
     def interval(self, problem: Problem, clock: Clock, n_active: Array) -> Array:
-        """How many rounds after the last step the next one comes."""
+        """How many rounds after the last step the next one comes. It is rounded, up to 1."""
         return 1
 
     def radius(self, problem: Problem, statistics: Any, active: Array, clock: Clock) -> Array:
@@ -84,15 +89,16 @@ class Elimination(Policy):
     def select(self, problem: Problem, state: Survivors, clock: Clock, u: Array) -> Pull:
         interval = jnp.asarray(self.interval(problem, clock, state.active.sum(dtype=jnp.int32)))
         if jnp.issubdtype(interval.dtype, jnp.floating):
-            whole = jnp.maximum(jnp.round(interval), 1).astype(jnp.int32)
+            whole = jnp.round(interval).astype(jnp.int32)
             interval = jnp.where(interval < float(MAX_COUNT), whole, MAX_COUNT)
-        return Pull(clock.round + interval, state.active)
+        last = jnp.where(clock.step == 0, self.first_wait, clock.round)
+        return Pull(last + jnp.maximum(interval, 1), state.active)
 
     def update(
         self, problem: Problem, state: Survivors, clock: Clock, pull: Pull, observation: Observation
     ) -> Survivors:
         absorbed = self.absorb(problem, state.statistics, clock, observation, 1)
-        statistics = pull.put(state.statistics, absorbed)
+        statistics = Pull(pull.round, state.active).put(state.statistics, absorbed)
         dropped = self.margin(problem, statistics, state.active, clock) > 0
         return Survivors(state.active & ~dropped, statistics)
 

@@ -38,7 +38,7 @@ class PSWSE(Elimination):
         return self.replace(period=xp.maximum(1, xp.round(problem.sample_cost * problem.n_arms)))
 
     def interval(self, problem: Problem, clock: Clock, n_active: Array) -> Array:
-        return self.period + jnp.where(clock.step == 0, self.wait, 0)
+        return self.period
 
     def radius(self, problem: Problem, statistics: Averages, active: Array, clock: Clock) -> Array:
         level = union_bound_level(problem, clock.step)

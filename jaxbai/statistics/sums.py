@@ -26,6 +26,9 @@ class Sum(Tree):
     def value(self) -> Array:
         return self.parts.real
 
+    def value_at(self, index: Array) -> Array:
+        return self.parts[index].real
+
     def add(self, term: Array) -> Self:
         if not jnp.iscomplexobj(self.parts):
             return type(self)(self.parts + term)

@@ -1,0 +1,191 @@
+"""The recommended policy for ratios and for bounded rewards."""
+
+from typing import ClassVar
+
+import jax.numpy as jnp
+import numpy as np
+
+from jaxbai.bandits import Observation
+from jaxbai.policies.base import Clock, Policy, Pull, Report
+from jaxbai.policies.ratios import in_user_units, ratio_of, scaled
+from jaxbai.problem import Bounded, Problem
+from jaxbai.statistics.sums import Sum
+from jaxbai.statistics.wealth import Sums, bounded_evidence, symmetric_evidence
+from jaxbai.tree import Array, Tree, field
+
+# The share of pulls spent on random arms. They let a wrongly beaten best arm come back.
+_EXPLORATION = 1 / 64
+_ANYONE = -1
+
+
+class Record(Tree):
+    """An arm's pulls.
+
+    Attributes:
+        share, variance: Its estimated reward/(reward + cost), and that estimate's variance. Both
+            count one imagined pull, and only guide the sampling.
+    """
+
+    sums: Sums = field(per_arm=True)
+    count: Array = field(per_arm=True)
+    share: Array = field(per_arm=True)
+    variance: Array = field(per_arm=True)
+
+
+class Verdicts(Tree):
+    """The last test of each arm against a leader.
+
+    Attributes:
+        witness: That leader, if the test allowed epsilon and so holds only while it leads.
+    """
+
+    evidence: Array = field(per_arm=True)
+    witness: Array = field(per_arm=True)
+
+
+class Betting(Policy):
+    """Test the leader against its closest unbeaten rival, until it has beaten them all; proven.
+
+    A test bets on both arms' pulls, and passes when the wealth is above (K−1)/δ whatever ratio the
+    two might share. It holds for dependent reward and cost, and needs no gaps or variances. Each
+    round pulls one of the pair, the noisier one more often.
+
+    Example:
+        >>> bandit = jb.Ratio(jb.Bernoulli([0.7, 0.9]), jb.Bernoulli([0.1, 0.6]))
+        >>> bool(jb.run(jb.Betting(), bandit).correct.mean() >= 0.99)
+        True
+    """
+
+    goals: ClassVar[tuple[str, ...]] = ("mean", "ratio")
+    honours_epsilon: ClassVar[bool] = True
+
+    def check(self, problem: Problem) -> None:
+        super().check(problem)
+        bounded = isinstance(problem.rewards, Bounded)
+        if problem.costs is None and not bounded:
+            raise ValueError("Betting needs bounded rewards; for Gaussians use jb.PacedElimination")
+        if problem.costs is not None and bounded != isinstance(problem.costs, Bounded):
+            raise ValueError(
+                "Betting needs rewards and costs that are both bounded or both Gaussian"
+            )
+
+    def init(self, problem: Problem) -> tuple[Record, Verdicts]:
+        arms = problem.n_arms
+        record = _record(problem, Sums(*[Sum.zeros(arms)] * 5), jnp.zeros(arms, jnp.int32))
+        return record, Verdicts(jnp.zeros(arms), jnp.full(arms, _ANYONE, jnp.int32))
+
+    def select(
+        self, problem: Problem, state: tuple[Record, Verdicts], clock: Clock, u: Array
+    ) -> Pull:
+        leader, rival, _ = _contest(problem, *state)
+        of_leader, of_rival = (state[0].variance[arm] for arm in (leader, rival))
+        # Splitting by variance is what the best allocation of pulls does.
+        arm = jnp.where((1 - u) * (of_leader + of_rival) < of_leader, leader, rival)
+        anyone = (u / _EXPLORATION * problem.n_arms).astype(jnp.int32)
+        arm = jnp.where(anyone < problem.n_arms, anyone, arm)
+        return Pull.of(clock.round + 1, jnp.where(clock.step < problem.n_arms, clock.step, arm))
+
+    def update(
+        self,
+        problem: Problem,
+        state: tuple[Record, Verdicts],
+        clock: Clock,
+        pull: Pull,
+        observation: Observation,
+    ) -> tuple[Record, Verdicts]:
+        record, verdicts = state
+        leader, rival, unbeaten = _contest(problem, record, verdicts)
+        pulled = pull.take(record)
+        r, c = _on_unit_scale(problem, observation)
+        sums = Sums(*map(Sum.add, pulled.sums, (r, c, r * r, r * c, c * c)))
+        record = pull.put(record, _record(problem, sums, pulled.count + 1))
+
+        # Steps take turns: a plain test beats the rival for good, and one with epsilon sooner.
+        lenient = (clock.step & 1 == 1) & (problem.epsilon > 0)
+        pair = (Sums(*(total.value_at(arm) for total in record.sums)) for arm in (leader, rival))
+        evidence = _evidence(problem, *pair, jnp.where(lenient, problem.epsilon, 0))
+        verdict = Verdicts(evidence[None], jnp.where(lenient, leader, _ANYONE)[None])
+        tested = Pull(clock.round, (unbeaten & (clock.step > problem.n_arms))[None], rival[None])
+        return record, tested.put(verdicts, verdict)
+
+    def decide(
+        self, problem: Problem, state: tuple[Record, Verdicts], clock: Clock
+    ) -> tuple[Array, Array]:
+        leader, _, unbeaten = _contest(problem, *state)
+        return ~unbeaten, leader
+
+    def expect(
+        self, problem: Problem, state: tuple[Record, Verdicts], clock: Clock, pull: Pull
+    ) -> tuple[Record, Verdicts]:
+        record, verdicts = state
+        pulled = pull.take(record)
+        sharper = pulled.variance * (pulled.count + 1) / (pulled.count + 2)
+        return pull.put(record, pulled.replace(count=pulled.count + 1, variance=sharper)), verdicts
+
+    def report(
+        self, problem: Problem, state: tuple[Record, Verdicts], clock: Clock, pull: Pull
+    ) -> Report:
+        record, verdicts = state
+        leader, _, _ = _contest(problem, record, verdicts)
+        ratio = jnp.where(
+            record.count > 0, ratio_of(record.sums.r.value, record.sums.c.value), jnp.nan
+        )
+        estimate = _in_user_units(problem, ratio) + (
+            problem.rewards.low if problem.costs is None else 0
+        )
+        evidence = jnp.where(problem.arms == leader, jnp.inf, _standing(verdicts, leader))
+        return Report(estimate, evidence.min(), _threshold(problem))
+
+
+def _on_unit_scale(problem: Problem, observation: Observation) -> Observation:
+    """Without costs, rewards can be shifted too, and every pull costs 1."""
+    if problem.costs is not None:
+        return scaled(problem, observation)
+    reward = problem.rewards.to_unit(observation.reward)
+    return Observation(reward, jnp.ones_like(reward))
+
+
+def _in_user_units(problem: Problem, ratio: Array) -> Array:
+    return ratio * problem.rewards.span if problem.costs is None else in_user_units(problem, ratio)
+
+
+def _record(problem: Problem, sums: Sums, count: Array) -> Record:
+    values = Sums(*(total.value for total in sums))
+    size = (
+        jnp.maximum(values.r, 0) + jnp.maximum(values.c, 0) + (1.5 if problem.costs is None else 1)
+    )
+    share = (jnp.maximum(values.r, 0) + 0.5) / size
+    return Record(sums, count, share, (values.of_y(share)[1] + 1) / size**2)
+
+
+def _threshold(problem: Problem) -> Array:
+    level = np.log(problem.n_arms - 1) - problem.log_delta
+    if isinstance(problem.rewards, Bounded):
+        return level
+    # On Gaussians the tests with and without epsilon are different bets, which share δ.
+    return level + jnp.where(problem.epsilon > 0, np.log(2), 0)
+
+
+def _standing(verdicts: Verdicts, leader: Array) -> Array:
+    """The evidence against each arm that holds under this leader."""
+    holds = (verdicts.witness == _ANYONE) | (verdicts.witness == leader)
+    return jnp.where(holds, verdicts.evidence, 0)
+
+
+def _contest(problem: Problem, record: Record, verdicts: Verdicts) -> tuple[Array, Array, Array]:
+    """The leader, its closest unbeaten rival, and whether there is one."""
+    leader = problem.argmax(record.share)
+    distance = (record.share[leader] - record.share) ** 2 / (
+        record.variance[leader] + record.variance
+    )
+    unbeaten = (problem.arms != leader) & (_standing(verdicts, leader) <= _threshold(problem))
+    closeness = jnp.where(unbeaten, -distance, -jnp.inf)
+    return leader, problem.argmax(closeness), closeness.max() > -jnp.inf
+
+
+def _evidence(problem: Problem, leader: Sums, rival: Sums, epsilon: Array) -> Array:
+    epsilon = epsilon / _in_user_units(problem, 1.0)
+    if not isinstance(problem.rewards, Bounded):
+        return symmetric_evidence(leader, rival, epsilon)
+    least_cost = 1.0 if problem.costs is None else problem.costs.low / problem.costs.high
+    return bounded_evidence(leader, rival, epsilon, least_cost)

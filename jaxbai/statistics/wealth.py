@@ -1,0 +1,116 @@
+"""Evidence from betting that one arm's ratio of means is above another's.
+
+Ratios are handled as shares ρ = reward/(reward + cost), which lie in [0, 1] and keep their order.
+Y = (1−ρ)·reward − ρ·cost has mean 0 at an arm's true share, however the two depend on each other.
+docs/proofs.md has the argument.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+
+from jaxbai.statistics.elementary import log
+from jaxbai.tree import Array
+
+_CELLS = 32
+
+
+class Sums(NamedTuple):
+    """Σr, Σc, Σr², Σrc and Σc² over an arm's pulls."""
+
+    r: Array
+    c: Array
+    rr: Array
+    rc: Array
+    cc: Array
+
+    def of_y(self, share: Array) -> tuple[Array, Array]:
+        """ΣY and ΣY²."""
+        rest = 1 - share
+        squares = rest * (rest * self.rr - 2 * share * self.rc) + share * share * self.cc
+        return rest * self.r - share * self.c, jnp.maximum(squares, 0)
+
+    @property
+    def share(self) -> Array:
+        return jnp.clip(self.r / jnp.maximum(self.r + self.c, 1e-30), 0, 1)
+
+
+class Bets(NamedTuple):
+    """A mixture of stakes λ: each has wealth at least exp(λ·ΣY − ψ·ΣY²)."""
+
+    stakes: Array
+    psi: Array
+    log_weights: Array
+
+    @classmethod
+    def mixing(cls, stakes: Array, psi: Array, weights: Array) -> "Bets":
+        return cls(*(x[:, None] for x in (stakes, psi, np.log(weights / weights.sum()))))
+
+    def exponents(self, total: Array, squares: Array) -> Array:
+        return self.log_weights + self.stakes * total - self.psi * squares
+
+
+# The stake of 0 keeps the wealth from vanishing. The small ones serve near ties.
+_STAKES, _WEIGHTS = np.array(
+    [
+        (0, 20), (0.85, 8), (0.65, 14), (0.45, 16), (0.28, 14), (0.16, 10), (0.08, 7),
+        (0.04, 4), (0.018, 3), (0.007, 2), (0.0025, 1), (0.0008, 0.6), (0.0002, 0.4),
+    ]
+).T  # fmt: skip
+_BOUNDED = Bets.mixing(_STAKES, -np.log1p(-_STAKES) - _STAKES, _WEIGHTS)
+# Symmetric noise allows any stake. No scale is known, so they span ten decades.
+_OCTAVES = np.array(
+    [-20, -17, -14, -12, -10, -8, -6.5, -5, -4, -3, -2, -1, 0, 1, 2, 3.5, 5, 7, 10, 13]
+)
+_ANY_STAKES = np.append(0, 2.0**_OCTAVES)
+_SYMMETRIC = Bets.mixing(_ANY_STAKES, _ANY_STAKES**2 / 2, np.append(1, 1 / (1 + _OCTAVES**2 / 3)))
+
+
+def bounded_evidence(leader: Sums, rival: Sums, epsilon: Array, least_cost: Array) -> Array:
+    """A floor, over every share, on the pair's log-wealth, for data in [0, 1].
+
+    The leader's wealth falls with the share and the rival's rises, so each cell takes the
+    leader's at its top and the rival's at its bottom.
+    """
+    shares = _grid(leader, rival, epsilon)
+    total, squares = leader.of_y(shares)
+    scale = jnp.maximum(shares, 1e-12)
+    above = _log_sum_exp(_BOUNDED.exponents(total / scale, squares / scale**2))
+
+    # No ratio is above 1/least_cost, so the rival need not be tested there.
+    shares = jnp.minimum(_raised(shares, epsilon), (1 - 1e-6) / (1 + least_cost))
+    total, squares = rival.of_y(shares)
+    scale = 1 - shares * (1 + least_cost)
+    below = _log_sum_exp(_BOUNDED.exponents(-total / scale, squares / scale**2))
+
+    unspent = float(_BOUNDED.log_weights[0, 0])
+    outside = jnp.minimum(above[0], below[-1]) + unspent
+    return jnp.minimum(jnp.min(above[1:] + below[:-1]), outside)
+
+
+def symmetric_evidence(leader: Sums, rival: Sums, epsilon: Array) -> Array:
+    """The same for Gaussian data. Each exponent is concave, so it is least at an end of a cell."""
+    shares = jnp.concatenate([jnp.zeros(1), _grid(leader, rival, epsilon), jnp.ones(1)])
+    total, squares = rival.of_y(_raised(shares, epsilon))
+    sides = (_SYMMETRIC.exponents(*leader.of_y(shares)), _SYMMETRIC.exponents(-total, squares))
+    return jnp.min(sum(_log_sum_exp(jnp.minimum(x[:, 1:], x[:, :-1])) for x in sides))
+
+
+def _grid(leader: Sums, rival: Sums, epsilon: Array) -> Array:
+    """Shares from the rival's estimate, less epsilon, up to the leader's: where evidence is least."""
+    share = rival.share
+    fall = jnp.minimum(epsilon * (1 - share), share)
+    low = (share - fall) / jnp.maximum(1 - fall, 1e-30)
+    return low + jnp.maximum(leader.share - low, 0) * np.linspace(0, 1, _CELLS + 1)
+
+
+def _raised(share: Array, epsilon: Array) -> Array:
+    """The share whose ratio is higher by epsilon."""
+    rise = epsilon * (1 - share)
+    return (share + rise) / (1 + rise)
+
+
+def _log_sum_exp(exponents: Array) -> Array:
+    top = exponents.max(0)
+    return top + log(jnp.exp(exponents - top).sum(0))
