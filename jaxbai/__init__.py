@@ -3,21 +3,28 @@
 from importlib import import_module
 from types import ModuleType
 
-from jaxbai.bandits import Gaussian, Observation
+from jaxbai.bandits import Bernoulli, Gaussian, Observation, Ratio
 from jaxbai.checks import require
+from jaxbai.classical import KLLUCB, Classical, TopTwo, TrackAndStop, Uniform
 from jaxbai.engine.step import Status
 from jaxbai.policies import (
     LUCB,
     PSWSE,
+    SEUG,
+    SEUGV,
     WTCS,
+    Batched,
+    Betting,
     Clock,
     Elimination,
+    GenieAided,
+    PacedElimination,
     Policy,
     Pull,
     Report,
     SuccessiveElimination,
 )
-from jaxbai.problem import GaussianNoise, Problem
+from jaxbai.problem import Bounded, GaussianNoise, Problem
 from jaxbai.results.result import Result
 from jaxbai.running import run
 from jaxbai.single import Trace, simulate, trace
@@ -25,24 +32,38 @@ from jaxbai.statistics.sums import Sum
 from jaxbai.tree import Tree, field
 
 __all__ = [
+    "KLLUCB",
     "LUCB",
     "PSWSE",
+    "SEUG",
+    "SEUGV",
     "WTCS",
+    "Batched",
+    "Bernoulli",
+    "Betting",
+    "Bounded",
+    "Classical",
     "Clock",
     "Elimination",
     "Gaussian",
     "GaussianNoise",
+    "GenieAided",
     "Observation",
+    "PacedElimination",
     "Policy",
     "Problem",
     "Pull",
+    "Ratio",
     "Report",
     "Result",
     "Status",
     "SuccessiveElimination",
     "Sum",
+    "TopTwo",
     "Trace",
+    "TrackAndStop",
     "Tree",
+    "Uniform",
     "field",
     "require",
     "run",

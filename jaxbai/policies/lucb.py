@@ -1,7 +1,5 @@
 """LUCB: pull the leader and the arm most likely to overtake it."""
 
-from typing import Any
-
 import jax.numpy as jnp
 
 from jaxbai.bandits import Observation
@@ -13,33 +11,13 @@ from jaxbai.statistics.sums import Sum
 from jaxbai.tree import Array, Tree, field
 
 
-class IntervalContest(Policy):
-    """LUCB's sampling and stopping, for any intervals."""
-
-    def intervals(self, state: Any) -> tuple[Array, Array, Array]:
-        """Each arm's estimate, lower bound and upper bound."""
-        raise NotImplementedError
-
-    def contest(self, problem: Problem, state: Any) -> tuple[Array, Array, Array]:
-        """The leader, its challenger, and how far apart their intervals are."""
-        mean, lower, upper = self.intervals(state)
-        leader = problem.argmax(mean)
-        leads = problem.arms == leader
-        upper = jnp.where(leads, -jnp.inf, upper)
-        separation = jnp.max(jnp.where(leads, lower, -jnp.inf)) - jnp.max(upper)
-        return leader, problem.argmax(upper), separation
-
-    def select(self, problem: Problem, state: Any, clock: Clock, u: Array) -> Pull:
-        leader, challenger, _ = self.contest(problem, state)
-        return pair_after_opening(problem, clock, leader, challenger)
-
-    def decide(self, problem: Problem, state: Any, clock: Clock) -> tuple[Array, Array]:
-        leader, _, separation = self.contest(problem, state)
-        return (separation > 0) & (clock.samples >= problem.n_arms), leader
-
-    def report(self, problem: Problem, state: Any, clock: Clock, pull: Pull) -> Report:
-        mean, lower, upper = self.intervals(state)
-        return Report(mean, self.contest(problem, state)[2], 0.0, lower, upper)
+def contest(
+    problem: Problem, mean: Array, lower: Array, upper: Array
+) -> tuple[Array, Array, Array]:
+    """The leader, the other arm of highest upper bound, and how far apart their intervals are."""
+    leader = problem.argmax(mean)
+    upper = jnp.where(problem.arms == leader, -jnp.inf, upper)
+    return leader, problem.argmax(upper), lower[leader] - upper.max()
 
 
 def pair_after_opening(problem: Problem, clock: Clock, first: Array, second: Array) -> Pull:
@@ -57,8 +35,14 @@ class Intervals(Tree):
     variances: Sum = field(per_arm=True)
     radius: Array = field(per_arm=True)
 
+    @property
+    def ends(self) -> tuple[Array, Array, Array]:
+        """Each arm's mean, lower bound and upper bound."""
+        mean = self.mean.value
+        return mean, mean - self.radius, mean + self.radius
 
-class LUCB(IntervalContest):
+
+class LUCB(Policy):
     """Pull the leader and the other arm of highest upper bound, until their intervals part.
 
     Round 1 pulls every arm. The radius is `SuccessiveElimination`'s. Proven without decay, and
@@ -88,6 +72,17 @@ class LUCB(IntervalContest):
         radius = noise.sigma * average_radius(problem, count, variances.value)
         return pull.put(state, Intervals(count, mean, variances, radius))
 
-    def intervals(self, state: Intervals) -> tuple[Array, Array, Array]:
-        mean = state.mean.value
-        return mean, mean - state.radius, mean + state.radius
+    def expect(self, problem: Problem, state: Intervals, clock: Clock, pull: Pull) -> Intervals:
+        return self.update(problem, state, clock, pull, Observation(pull.take(state).mean.value))
+
+    def select(self, problem: Problem, state: Intervals, clock: Clock, u: Array) -> Pull:
+        return pair_after_opening(problem, clock, *contest(problem, *state.ends)[:2])
+
+    def decide(self, problem: Problem, state: Intervals, clock: Clock) -> tuple[Array, Array]:
+        leader, _, separation = contest(problem, *state.ends)
+        return separation > 0, leader
+
+    def report(self, problem: Problem, state: Intervals, clock: Clock, pull: Pull) -> Report:
+        mean, lower, upper = state.ends
+        separation = contest(problem, mean, lower, upper)[2]
+        return Report(jnp.where(state.count > 0, mean, jnp.nan), separation, 0.0, lower, upper)

@@ -1,0 +1,52 @@
+"""A lower bound on rounds + c·pulls under decreasing variance. docs/proofs.md has the proof."""
+
+import numpy as np
+from scipy.special import ndtri
+
+from jaxbai.bandits import Gaussian
+from jaxbai.bounds.characteristic import characteristic_time, kl
+from jaxbai.bounds.decaying import require_gaussian
+from jaxbai.checks import broadcast_batches, require
+from jaxbai.problem import Problem
+from jaxbai.tree import Array
+
+
+def cost(bandit: Gaussian, delta: Array = 0.01, sample_cost: Array = 1.0) -> Array:
+    """No policy that is δ-correct on every instance expects to cost less, for decay 1 and one σ.
+
+    Example:
+        >>> bandit = jb.Gaussian([2.0, 1.5, 1.0, 0.5, 0.0], sigma=10.0, decay=1.0)
+        >>> round(float(jb.bounds.cost(bandit)), 1)
+        190.8
+    """
+    require_gaussian(bandit, "the bound on cost")
+    require(bandit.decay == 1, "the bound on cost needs decay=1", bandit.decay)
+    require(bandit.sigma == bandit.sigma[..., :1], "the bound on cost needs one sigma for all arms")
+    problem = Problem.of(bandit.n_arms, bandit.rewards, None, delta, 0.0, sample_cost)
+    delta, step_cost = problem.delta, bandit.n_arms * problem.sample_cost
+    broadcast_batches(
+        {"the bandit": bandit.gap.shape, "delta": delta.shape, "sample_cost": step_cost.shape}
+    )
+    unit_time = characteristic_time(Gaussian(bandit.values))
+
+    # Integrate, over the chance q of having stopped rightly, the least cost that allows it.
+    span = np.maximum(1 - 2 * delta, 0)
+    total = 0.0
+    for node, weight in zip(*np.polynomial.legendre.leggauss(128), strict=True):
+        q = np.minimum(delta + span * (node + 1) / 2, 1 - 1e-16)
+        precision = np.maximum(
+            (2 * (ndtri(q) - ndtri(delta)) / bandit.gap) ** 2, unit_time * kl(q, delta)
+        )
+        total += (
+            weight
+            / 2
+            * _least_cost(precision * bandit.sigma[..., 0] ** 2 / bandit.n_arms, step_cost)
+        )
+    return span * total
+
+
+def _least_cost(rounds_sum: Array, step_cost: Array) -> Array:
+    """The least τ + step_cost·n for which the last n rounds up to τ have this sum."""
+    every_round = np.sqrt(2 * rounds_sum + 0.25) - 0.5
+    after_waiting = np.sqrt(2 * rounds_sum * (2 * step_cost + 1)) - 0.5
+    return np.where(2 * step_cost * every_round < 1, (1 + step_cost) * every_round, after_waiting)

@@ -1,0 +1,70 @@
+"""What the classical rules know of the arms, for Gaussian or for bounded rewards."""
+
+import jax.numpy as jnp
+
+from jaxbai.policies.base import where_needed
+from jaxbai.problem import Bounded, Noise, Problem
+from jaxbai.statistics.divergence import kl, kl_upper
+from jaxbai.statistics.sums import Sum
+from jaxbai.tree import Array, Tree, field
+
+_BISECTIONS = 16
+
+
+class Arms(Tree):
+    """Each arm's pulls. Bounded rewards are rescaled to [0, 1].
+
+    Attributes:
+        lower, upper: The ends of {q : count·d(mean, q) ≤ β}; None unless a rule `needs_intervals`.
+    """
+
+    count: Array = field(per_arm=True)
+    total: Sum = field(per_arm=True)
+    mean: Array = field(per_arm=True)
+    lower: Array = field(per_arm=True)
+    upper: Array = field(per_arm=True)
+
+
+def interval(noise: Noise, mean: Array, level: Array) -> tuple[Array, Array]:
+    """The means within this divergence of `mean`."""
+    if isinstance(noise, Bounded):
+        return 1 - kl_upper(1 - mean, level), kl_upper(mean, level)
+    radius = noise.sigma * jnp.sqrt(2 * level)
+    return mean - radius, mean + radius
+
+
+def divergences(problem: Problem, mean: Array, leader: Array, weight: Array) -> tuple[Array, Array]:
+    """How far the leader and each arm are from their pooled mean, when pulled in these amounts."""
+    if isinstance(problem.rewards, Bounded):
+        pooled = mean + (mean[leader] - mean) * (weight[leader] / (weight[leader] + weight))
+        return kl(mean[leader], pooled), kl(mean, pooled)
+    sigma = jnp.broadcast_to(problem.rewards.sigma, mean.shape)
+    spread = sigma**2 / weight
+    pull = (mean[leader] - mean) / (spread[leader] + spread)
+    return (pull * sigma[leader] / weight[leader]) ** 2 / 2, (pull * sigma / weight) ** 2 / 2
+
+
+def likelihood_ratios(problem: Problem, arms: Arms, leader: Array) -> Array:
+    """Z(leader, b) for each arm b: the evidence that b is not epsilon above the leader."""
+    count, mean = jnp.maximum(arms.count, 1).astype(float), arms.mean
+    if not isinstance(problem.rewards, Bounded):
+        spread = problem.rewards.sigma**2 / count
+        return (mean[leader] - mean + problem.epsilon) ** 2 / (2 * (spread[leader] + spread))
+
+    lead, lead_count = mean[leader], count[leader]
+
+    def with_epsilon() -> Array:
+        """Bracket the minimising x, and take each term at its own kinder end."""
+        epsilon = jnp.minimum(problem.epsilon / problem.rewards.span, 1)
+        low = jnp.maximum(mean - epsilon, 0)
+        width = jnp.minimum(lead, 1 - epsilon) - low
+        for _ in range(_BISECTIONS):
+            width /= 2
+            x = low + width
+            y = x + epsilon
+            falling = lead_count * (lead - x) * y * (1 - y) > count * (y - mean) * x * (1 - x)
+            low = jnp.where(falling, x, low)
+        return lead_count * kl(lead, low + width) + count * kl(mean, jnp.minimum(low + epsilon, 1))
+
+    of_leader, of_arm = divergences(problem, mean, leader, count)
+    return where_needed(problem.epsilon > 0, with_epsilon, lead_count * of_leader + count * of_arm)
