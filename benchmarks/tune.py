@@ -68,7 +68,8 @@ def quality(policy, problems, key):
         )
         print(
             f"K={bandit.n_arms:<2} σ/Δ={bandit.sigma[0]:<6.0f} p={bandit.decay:<3} c={cost:<7.2g} "
-            f"instances={np.size(bandit.gap)} {seconds:4.1f} s  {ratios[-1]:.3f}  {tuned.policy} {best}"
+            f"instances={np.size(bandit.gap)} {seconds:4.1f} s  {ratios[-1]:.3f}  "
+            f"{tuned.policy} {best}"
         )
     print(f"tuned over the grid's best: worst {max(ratios):.3f}, mean {np.mean(ratios):.3f}")
 

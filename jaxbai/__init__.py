@@ -3,10 +3,12 @@
 from importlib import import_module
 from types import ModuleType
 
-from jaxbai.bandits import Bernoulli, Gaussian, Observation, Ratio
+from jaxbai.bandits import Bernoulli, Empirical, Gaussian, Observation, Ratio
 from jaxbai.checks import require
 from jaxbai.classical import KLLUCB, Classical, TopTwo, TrackAndStop, Uniform
+from jaxbai.comparing import compare
 from jaxbai.engine.step import Status
+from jaxbai.live.experiment import Experiment
 from jaxbai.policies import (
     LUCB,
     PSWSE,
@@ -29,6 +31,7 @@ from jaxbai.results.result import Result
 from jaxbai.running import run
 from jaxbai.single import Trace, simulate, trace
 from jaxbai.statistics.sums import Sum
+from jaxbai.summarizing import summarize
 from jaxbai.tree import Tree, field
 
 __all__ = [
@@ -45,6 +48,8 @@ __all__ = [
     "Classical",
     "Clock",
     "Elimination",
+    "Empirical",
+    "Experiment",
     "Gaussian",
     "GaussianNoise",
     "GenieAided",
@@ -64,10 +69,12 @@ __all__ = [
     "TrackAndStop",
     "Tree",
     "Uniform",
+    "compare",
     "field",
     "require",
     "run",
     "simulate",
+    "summarize",
     "trace",
 ]
 

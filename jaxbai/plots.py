@@ -1,11 +1,18 @@
 """Figures. Each function takes an optional `ax`, and returns the axes that it drew on."""
 
+import math
+from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter
+
+from jaxbai.results.result import Result
+from jaxbai.results.tally import MEASURES
+from jaxbai.single import Trace
 
 _COLOURS = {
     "WTCS": "#009E73",
@@ -76,6 +83,88 @@ def sweep(
 
 
 _MARKERS: dict[str, Any] = {"marker": "o", "markersize": 3.5, "capsize": 2.5, "linewidth": 1.5}
+
+
+def stopping_times(
+    results: Result | Mapping[str, Result], measure: str = "rounds", *, ax: Axes | None = None
+) -> Axes:
+    """The share of runs that have stopped by each value. Cut-off runs keep a curve below 1.
+
+    The band holds the whole true curve with 95% confidence (Dvoretzky–Kiefer–Wolfowitz).
+    """
+    named = {"": results} if isinstance(results, Result) else results
+    if measure not in MEASURES:
+        raise ValueError(f"measure must be one of {', '.join(MEASURES)}; got {measure!r}")
+    ax = axes_or_new(ax)
+    for (name, result), colour in zip(named.items(), colours(list(named)), strict=True):
+        _require_one_instance(result)
+        if getattr(result, measure) is None:
+            raise ValueError("only ratios have a spend")
+        values = np.sort(getattr(result, measure)[result.stopped])
+        ranks = np.linspace(0, len(values) - 1, min(len(values), 2000)).astype(int)
+        x, share = values[ranks], (ranks + 1) / result.stopped.size
+        band = np.sqrt(np.log(2 / 0.05) / (2 * result.stopped.size))
+        ax.step(x, share, where="post", color=colour, label=plain(name))
+        ax.fill_between(
+            x,
+            (share - band).clip(0),
+            (share + band).clip(max=1),
+            step="post",
+            color=colour,
+            alpha=0.2,
+            linewidth=0,
+        )
+    ax.set_ylim(0, 1.02)
+    return finish(ax, measure, "share of runs stopped")
+
+
+def pulls(result: Result, *, most: int = 20, ax: Axes | None = None) -> Axes:
+    """The mean pulls of the `most` pulled arms, with 95% intervals. It needs `keep=("pulls",)`."""
+    _require_one_instance(result)
+    if result.pulls is None:
+        raise ValueError("this result has no pulls of each arm: run with keep=('pulls',)")
+    counts = pd.DataFrame(result.pulls.reshape(-1, result.pulls.shape[-1]))
+    mean = counts.mean().nlargest(most)
+    labels = result.labels or range(counts.shape[1])
+    ax = axes_or_new(ax)
+    ax.barh(range(len(mean)), mean, xerr=Z95 * counts.sem()[mean.index], color=_COLOURS["PSWSE"])
+    ax.set_yticks(range(len(mean)), [plain(labels[arm]) for arm in mean.index])
+    ax.yaxis.set_inverted(True)
+    shown = (
+        "arm"
+        if len(mean) == len(labels)
+        else f"the {len(mean)} most pulled of {len(labels):,} arms"
+    )
+    return finish(ax, "mean pulls", shown)
+
+
+def intervals(history: Trace, *, most: int = 10, ax: Axes | None = None) -> Axes:
+    """One run's estimates over time, with the intervals that its stopping rule compares, if any."""
+    report = history.report
+    if report is None or report.estimate is None or not len(history.rounds):
+        raise ValueError("this trace has no estimates: its policy has no `report`, or took no step")
+    ax = axes_or_new(ax)
+    arms = np.sort(np.argsort(-history.pulls[-1], kind="stable")[:most])
+    steps = np.linspace(0, len(history.rounds) - 1, min(len(history.rounds), 2000)).astype(int)
+    rounds, labels = history.rounds[steps], history.result.labels or range(history.pulled.shape[1])
+    estimates = np.ma.masked_invalid(report.estimate[steps][:, arms])
+    for column, arm in enumerate(arms):
+        in_play = True if report.lower is None else ~np.isnan(report.lower[steps, arm])
+        estimate = np.ma.masked_where(~np.asarray(in_play), estimates[:, column])
+        (line,) = ax.plot(rounds, estimate, label=plain(labels[arm]), linewidth=1.3)
+        if report.lower is not None:
+            ends = (end[steps, arm].clip(-1e30, 1e30) for end in (report.lower, report.upper))
+            ax.fill_between(rounds, *ends, color=line.get_color(), alpha=0.15, linewidth=0)
+    # The first estimates are wild, so the scale comes from the later ones.
+    settled = estimates[len(steps) // 10 :]
+    if settled.count() and (spread := settled.max() - settled.min()):
+        ax.set_ylim(settled.min() - 0.6 * spread, settled.max() + 0.6 * spread)
+    return finish(ax, "round", "estimate")
+
+
+def _require_one_instance(result: Result) -> None:
+    if math.prod(np.shape(result.status)[:-1]) > 1:
+        raise ValueError(f"this plots one instance, but the result has shape {result.status.shape}")
 
 
 def colours(policies: list[Any]) -> list[str]:

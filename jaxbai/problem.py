@@ -56,6 +56,7 @@ class Bounded(Tree):
     low: Array
     high: Array
     clip: bool = field(default=False, static=True)
+    from_data: bool = field(default=False, static=True)  # only the range of an `Empirical`'s rows
 
     def __post_init__(self) -> None:
         low, high = as_numbers("low", self.low), as_numbers("high", self.high)
@@ -68,7 +69,11 @@ class Bounded(Tree):
         vars(self).update(low=low, high=high)
 
     def __repr__(self) -> str:
-        return f"Bounded({self.low}, {self.high}{', clip=True' * self.clip})"
+        flags = ", clip=True" * self.clip + ", from_data=True" * self.from_data
+        return f"Bounded({self.low}, {self.high}{flags})"
+
+    def shifted(self, shift: Array) -> "Bounded":
+        return self.replace(low=self.low + shift, high=self.high + shift)
 
     @property
     def span(self) -> Array:

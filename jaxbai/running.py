@@ -1,21 +1,14 @@
 """`run`: a batch of instances and seeds, on every core."""
 
-import sys
-import threading
 from collections.abc import Sequence
 from typing import Any
 
-import jax
 import numpy as np
-from tqdm import tqdm
+import psutil
 
 from jaxbai.bandits import Bandit
-from jaxbai.checks import is_traced
-from jaxbai.engine.driver import Driver
-from jaxbai.engine.job import Job, make_job
-from jaxbai.engine.noise import key_words
-from jaxbai.engine.seeds import Seeds
-from jaxbai.engine.step import Run
+from jaxbai.batch import Batch, progress_bar, wants_pulls
+from jaxbai.engine.hosts import exchange, own_share, shares
 from jaxbai.policies.base import Policy
 from jaxbai.results.result import Result
 from jaxbai.tree import Array
@@ -54,58 +47,59 @@ def run(
         >>> jb.run(jb.LUCB(), bandit, seeds=100).cost.shape
         (3, 100)
     """
-    keep = (keep,) if isinstance(keep, str) else tuple(keep)
-    if set(keep) - {"pulls"}:
-        raise ValueError(f"keep can hold only 'pulls'; got {keep}")
-    if is_traced(policy, bandit, delta, epsilon, sample_cost, seeds, key, max_samples):
-        raise TypeError("run drives the host, so it cannot be traced: use jb.simulate under jit")
-    job = make_job(policy, bandit, delta, epsilon, sample_cost, max_samples)
-    plan = Seeds(seeds, job.shape)
-    grader = Grader(job, plan)
-    driver = Driver(job, plan, key_words(key), keep_pulls=bool(keep))
-
-    flat: list[Result] = []
-    lock = threading.Lock()
-
-    def deliver(numbers: range, instance: Array, runs: Run) -> None:
-        chunk = grader.grade(instance, runs)
-        with lock:
-            if not flat:
-                flat.append(
-                    jax.tree.map(lambda x: np.empty((plan.n_runs, *x.shape[1:]), x.dtype), chunk)
-                )
-        for whole, part in zip(jax.tree.leaves(flat), jax.tree.leaves(chunk), strict=True):
-            whole[numbers.start : numbers.stop] = part
-
-    with progress_bar(plan.n_runs, progress) as bar:
-        driver.drive(range(plan.n_runs), deliver, bar.update)
-    result = jax.tree.map(lambda x: x.reshape(*plan.shape, *x.shape[1:]), flat[0])
-    return result.replace(inputs=job.varied(plan.batch))
-
-
-class Grader:
-    """Turns ended runs into results, on the host and in float64."""
-
-    def __init__(self, job: Job, seeds: Seeds) -> None:
-        self.n_arms = job.setup.problem.n_arms
-        self.acceptable = np.broadcast_to(job.acceptable, (*seeds.batch, self.n_arms)).ravel()
-        self.sample_cost = np.broadcast_to(job.setup.problem.sample_cost, seeds.batch).ravel()
-
-    def grade(self, instance: Array, runs: Run) -> Result:
-        if instance[0] == instance[-1]:
-            instance = instance[0]
-        correct = self.acceptable.take(instance * np.int64(self.n_arms) + runs.arm, mode="clip")
-        return Result.of(runs, correct, self.sample_cost[instance])
-
-
-def progress_bar(total: int, progress: bool | None) -> tqdm:
-    watched = sys.stderr.isatty() or "ipykernel" in sys.modules
-    return tqdm(
-        total=total,
-        unit=" runs",
-        unit_scale=True,
-        leave=False,
-        miniters=0,
-        delay=0 if progress else 1,
-        disable=not (watched if progress is None else progress),
+    batch = Batch(
+        policy,
+        bandit,
+        seeds,
+        key,
+        wants_pulls(keep),
+        delta=delta,
+        epsilon=epsilon,
+        sample_cost=sample_cost,
+        max_samples=max_samples,
     )
+    return collect(batch, progress)
+
+
+def collect(batch: Batch, progress: bool | None) -> Result:
+    """Every run of a batch, in memory."""
+    runs, bandit = range(batch.seeds.n_runs), batch.job.setup.bandit
+    dtypes = {
+        "arm": np.int32,
+        "correct": bool,
+        "status": np.int8,
+        "rounds": np.int32,
+        "samples": np.int32,
+        "cost": float,
+    }
+    columns: dict[str, Any] = {name: np.dtype(dtype) for name, dtype in dtypes.items()}
+    if bandit.costs is not None:
+        columns["spend"] = np.dtype(float)
+    if batch.keep_pulls:
+        columns["pulls"] = np.dtype((np.int32, (bandit.n_arms,)))
+    _require_memory(len(runs), sum(dtype.itemsize for dtype in columns.values()))
+    flat = {name: np.empty(len(runs), dtype) for name, dtype in columns.items()}
+
+    def deliver(numbers: range, instance: Array, chunk: Result) -> None:
+        for name, whole in flat.items():
+            whole[numbers.start : numbers.stop] = getattr(chunk, name)
+
+    own = own_share(runs)
+    with progress_bar(len(own), progress) as bar:
+        batch.simulate(own, deliver, bar)
+    parts = exchange([whole[own.start : own.stop] for whole in flat.values()])
+    for share, part in zip(shares(runs), parts, strict=True):
+        if share != own:
+            deliver(share, None, Result(**dict(zip(flat, part, strict=True))))
+    shaped = {name: x.reshape(*batch.seeds.shape, *x.shape[1:]) for name, x in flat.items()}
+    return Result(**shaped, inputs=batch.inputs, labels=bandit.labels, settings=batch.settings)
+
+
+def _require_memory(n_runs: int, bytes_a_run: int) -> None:
+    needed = n_runs * bytes_a_run
+    if needed > 2**27 and needed > (free := psutil.virtual_memory().available) / 2:
+        raise ValueError(
+            f"the result of {n_runs:,} runs would take {needed / 1e9:,.1f} GB, over half of the "
+            f"{free / 1e9:,.1f} GB that is free: jb.summarize takes the same arguments, and "
+            "constant memory"
+        )

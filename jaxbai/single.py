@@ -67,8 +67,7 @@ class Trace(NamedTuple):
         pulled: Which arms the step pulled.
         rewards, costs: What they returned, and NaN for the others. Only ratios have costs.
         report: The policy's `Report` after each step, if it makes one.
-        result: How the run ended.
-        labels: The arms' names.
+        result: How the run ended, with the arms' labels.
     """
 
     rounds: Array
@@ -77,7 +76,6 @@ class Trace(NamedTuple):
     costs: Array
     report: Report | None
     result: Result
-    labels: tuple[Any, ...]
 
     @property
     def pulls(self) -> Array:
@@ -125,8 +123,9 @@ def trace(
     )
     run = jax.device_get(run)
     result = Result.of(run, job.acceptable[run.arm], job.setup.problem.sample_cost)
+    result = result.replace(labels=bandit.labels)
     report = report and report.mapped(lambda values: bandit.uncentred(values.astype(float)))
-    return Trace(rounds, pulled, bandit.uncentred(rewards), costs, report, result, bandit.labels)
+    return Trace(rounds, pulled, bandit.uncentred(rewards), costs, report, result)
 
 
 @partial(jax.jit, static_argnums=3)

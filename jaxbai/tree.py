@@ -17,6 +17,8 @@ def field(
     default: Any = dataclasses.MISSING,
     per_arm: bool = False,
     static: bool = False,
+    table: bool = False,
+    note: bool = False,
     rounds: bool = False,
     tunable: bool = False,
     minimum: float | None = None,
@@ -27,6 +29,8 @@ def field(
         default: The value when none is given.
         per_arm: Its last axis runs over the arms, or has length 1 and serves them all.
         static: It is no number (a name, a flag). Each value compiles separately.
+        table: It is one array that all instances of a batch share.
+        note: It is for people alone: JAX never sees it, and a transformed tree has None there.
         rounds: It is a whole number of rounds, which the engine holds as an exact integer.
         tunable: `tuning.tune` may change it, so the guarantee must hold for every value.
         minimum: The least value that a policy accepts for it.
@@ -34,6 +38,8 @@ def field(
     metadata = {
         "per_arm": per_arm,
         "static": static,
+        "table": table,
+        "note": note,
         "rounds": rounds,
         "tunable": tunable,
         "minimum": minimum,
@@ -49,7 +55,8 @@ class Tree:
         dataclasses.dataclass(frozen=True, init="__init__" not in vars(cls))(cls)
         specs = field_specs(cls)
         static = [name for name, spec in specs.items() if spec.get("static")]
-        dynamic = [name for name in specs if name not in static]
+        notes = {name: None for name, spec in specs.items() if spec.get("note")}
+        dynamic = [name for name in specs if name not in (*static, *notes)]
 
         def flatten(tree: Tree) -> tuple[list[Any], tuple[Any, ...]]:
             values = vars(tree)
@@ -58,7 +65,9 @@ class Tree:
         def unflatten(constants: tuple[Any, ...], children: Any) -> Tree:
             # JAX rebuilds trees around placeholders, so validation must not run here.
             tree = object.__new__(cls)
-            vars(tree).update(zip([*static, *dynamic], [*constants, *children], strict=True))
+            vars(tree).update(
+                zip([*static, *dynamic], [*constants, *children], strict=True), **notes
+            )
             return tree
 
         jax.tree_util.register_pytree_node(cls, flatten, unflatten)
@@ -84,7 +93,7 @@ def leaf_specs(tree: Any, name: str = "", **inherited: Any) -> Iterator[dict[str
             yield {"name": name, **inherited}
             continue
         for child, spec in field_specs(type(node)).items():
-            if not spec.get("static"):
+            if not (spec.get("static") or spec.get("note")):
                 said = {key: value for key, value in spec.items() if value}
                 yield from leaf_specs(getattr(node, child), child, **inherited | said)
 

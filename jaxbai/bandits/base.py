@@ -26,8 +26,13 @@ class Bandit(Tree):
 
     @property
     def rewards(self) -> Any:
-        """The noise model that a policy is told."""
+        """The noise model of the rewards."""
         raise NotImplementedError
+
+    @property
+    def told_rewards(self) -> Any:
+        """The same, for rewards as `sample` centres them."""
+        return self.rewards
 
     @property
     def costs(self) -> Any:

@@ -78,7 +78,7 @@ class Ratio(Bandit):
 
 
 def ratio_gaps(rewards: Array, costs: Array) -> Array:
-    """ξ: how far all four means of an arm and the best must move to tie. The best gets the least."""
+    """ξ: how far the four means of an arm and the best must move to tie. The best: the least."""
     xp = namespace(rewards, costs)
     rewards, costs = xp.broadcast_arrays(rewards, costs)
     best = (rewards / costs).argmax(-1, keepdims=True)

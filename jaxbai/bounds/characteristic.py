@@ -84,12 +84,12 @@ def _prices(bandit: Bandit) -> tuple[Price, list[Array]]:
                 )
             ), [reward.values, cost.values, reward.sigma, cost.sigma]
     raise TypeError(
-        f"this bound covers Gaussian arms, Bernoulli arms and ratios of one kind; got {bandit!r:.80}"
+        f"this bound covers Gaussian arms, Bernoulli arms and their ratios; got {bandit!r:.80}"
     )
 
 
 def _least_pulls(bandit: Bandit) -> Array:
-    """The fewest pulls that give one unit of evidence against every rival at every meeting point."""
+    """The fewest pulls that give a unit of evidence against each rival, wherever they meet."""
     price, parameters = _prices(bandit)
     require(bandit.gap > 0, "two arms tie for best, so no number of pulls is enough")
     values, *parameters = np.broadcast_arrays(bandit.values, *parameters)
@@ -108,7 +108,7 @@ def _least_pulls(bandit: Bandit) -> Array:
         return np.exp(log_pulls) + rivals_pulls(np.exp(log_pulls)).sum(-1, keepdims=True)
 
     with np.errstate(divide="ignore", over="ignore"):
-        # The best arm needs enough pulls to rule out each rival's own value, and the total is convex.
+        # The best arm must rule out each rival's own value. The total is convex in its pulls.
         enough = -np.log(price((low + high) / 2, *best)).min(-1, keepdims=True)
         least = np.maximum(-np.log(price(low, *best)).min(-1, keepdims=True), enough - 20)
         pulls = np.exp(_argmin(total, least, np.log(total(enough))))

@@ -179,7 +179,7 @@ class TrackAndStop(Named):
 
 
 class TopTwo(Named):
-    """`LeaderAndChallenger` with `LikelihoodRatio`: Jourdan et al., Top Two Algorithms Revisited."""
+    """`LeaderAndChallenger` with `LikelihoodRatio`: the EB-TCI of Jourdan et al."""
 
     pair = (LeaderAndChallenger(), LikelihoodRatio())
 

@@ -3,17 +3,15 @@
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from jaxbai import policies
 from jaxbai.bandits import Bandit, Gaussian
 from jaxbai.policies import Policy
+from jaxbai.storage.describing import BUILT_IN
 from jaxbai.tree import field_specs
 
 POLICIES = {
     name.lower(): value
-    for name in policies.__all__
-    if isinstance(value := getattr(policies, name), type)
-    and issubclass(value, Policy)
-    and value not in (Policy, policies.Elimination)
+    for name, value in BUILT_IN.items()
+    if issubclass(value, Policy) and name not in ("Policy", "Elimination", "Batched", "Classical")
 }
 POLICY_NAMES = ", ".join(policy.__name__ for policy in POLICIES.values())
 
@@ -67,8 +65,8 @@ def means(options: Namespace) -> Any:
     return rows if len(rows) > 1 else rows[0]
 
 
-def gaussian(options: Namespace) -> Gaussian:
-    return Gaussian(means(options), flat(options.sigma or [[1.0]]), options.decay or 0.0)
+def gaussian(options: Namespace, means: Any) -> Gaussian:
+    return Gaussian(means, flat(options.sigma or [[1.0]]), options.decay or 0.0)
 
 
 def parse_policy(text: str, bandit: Bandit) -> Policy:
@@ -81,6 +79,10 @@ def parse_policy(text: str, bandit: Bandit) -> Policy:
     values: dict[str, Any] = {}
     if "gap" in fields:
         values["gap"] = float(bandit.gap.min())
+    if "xi" in fields and bandit.costs is not None:
+        values["xi"] = bandit.xi  # type: ignore[attr-defined]
+    elif "xi" in fields:
+        raise ValueError(f"{kind.__name__} finds the best ratio, but these arms have no costs")
     for entry in filter(None, listing.split(",")):
         field, _, value = entry.partition("=")
         if field not in fields:

@@ -7,7 +7,9 @@ from typing import Any
 
 NAMES = {
     "decaying": "the four experiments of the decreasing-variance paper",
-    "tuning": "the same, with tuned settings",
+    "ratio": "the three figures of the reward-to-cost paper",
+    "classical": "the classical policies beside their published table",
+    "tuning": "the decreasing-variance experiments with tuned settings",
 }
 
 

@@ -1,28 +1,144 @@
 """`jaxbai run`."""
 
-from argparse import Namespace
+from argparse import Namespace, RawDescriptionHelpFormatter
+from pathlib import Path
+from textwrap import fill
 from typing import Any
 
 import jaxbai as jb
+from jaxbai.bandits import Bandit
+from jaxbai.batch import Batch
 from jaxbai.cli import options as shared
 
-_EXAMPLES = """examples:
-  jaxbai run PSWSE LUCB --means 2,1.5,1,0.5,0 --sigma 10 --decay 1
+_POLICIES = f"policies: {shared.POLICY_NAMES}. WTCS and GenieAided are told the true gaps."
+_EPILOG = f"""{fill(_POLICIES, 90)}
+
+examples:
+  jaxbai run PSWSE PacedElimination --means 2,1.5,1,0.5,0 --sigma 10 --decay 1
+  jaxbai run PSWSE:period=1,wait=350 --means 2,1.5,1,0.5,0 --sigma 10 --decay 1
+  jaxbai run TopTwo Betting --means 0.3,0.2,0.2 --bernoulli --batch 100
+  jaxbai run --csv runs.csv --arm model --reward resolved --cost dollars --delta 0.05
 """
+_FILE_OPTIONS = ("arm", "reward", "cost", "weight", "rewards", "costs", "decimal", "encoding")
+_MODEL_OPTIONS = ("means", "sigma", "decay", "bernoulli", "cost_means")
 
 
 def add_to(commands: Any) -> None:
-    summary = "simulate one or several policies, and print what each costs"
-    parser = commands.add_parser("run", help=summary, description=summary)
-    parser.add_argument("policies", nargs="+", metavar="POLICY")
-    shared.add_gaussian(parser)
+    summary = "simulate one or several policies, on means or on a CSV file of past pulls"
+    parser = commands.add_parser(
+        "run",
+        help=summary,
+        description=summary,
+        epilog=_EPILOG,
+        formatter_class=RawDescriptionHelpFormatter,
+    )
+    parser.add_argument(
+        "policies",
+        nargs="*",
+        metavar="POLICY",
+        help="NAME or NAME:setting=value,… (default: the recommended one)",
+    )
+    model = shared.add_gaussian(parser)
+    model.add_argument(
+        "--bernoulli", action="store_true", default=None, help="the means are probabilities"
+    )
+    model.add_argument(
+        "--cost-means", type=shared.numbers, nargs="+", help="find the best ratio to these"
+    )
+
+    file = parser.add_argument_group("or the arms from a file, with a row for each past pull")
+    file.add_argument("--csv", type=Path, metavar="FILE")
+    file.add_argument("--arm", metavar="COLUMN", help="which arm was pulled")
+    file.add_argument("--reward", metavar="COLUMN", help="what it returned")
+    file.add_argument("--cost", metavar="COLUMN", help="what it cost; the goal is then the ratio")
+    file.add_argument("--weight", metavar="COLUMN", help="how many times the row occurred")
+    for name in ("rewards", "costs"):
+        file.add_argument(
+            f"--{name}",
+            type=float,
+            nargs=2,
+            metavar=("LOW", "HIGH"),
+            help=f"bounds on the {name} (default: their range)",
+        )
+    file.add_argument(
+        "--decimal", metavar="MARK", help="'.' or ',', where the file leaves it in doubt"
+    )
+    file.add_argument("--encoding", help="such as cp1252 or utf-16 (default: utf-8)")
+
     shared.add_settings(parser)
-    parser.add_argument("--seeds", type=int, default=1000)
+    work = parser.add_argument_group("the simulation")
+    work.add_argument("--seeds", type=int, default=1000, help="runs of each policy (default: 1000)")
+    work.add_argument("--max-samples", type=int, help="cut a run off here (default: 10 million)")
+    work.add_argument("--batch", type=int, metavar="N", help="ask for N rounds' pulls at a time")
+    work.add_argument(
+        "--checkpoint", type=Path, metavar="DIR", help="keep progress here, and resume from it"
+    )
+    work.add_argument("--out", type=Path, metavar="CSV", help="write the full table")
     parser.set_defaults(action=_run)
 
 
 def _run(options: Namespace) -> None:
-    bandit = shared.gaussian(options)
-    for text in options.policies:
-        policy = shared.parse_policy(text, bandit)
-        print(jb.run(policy, bandit, seeds=options.seeds, **shared.settings(options)).summary())
+    from jaxbai.cli import report  # pandas is slow to import
+
+    bandit = _from_file(options) if options.csv else _from_means(options)
+    gaussian = isinstance(bandit, jb.Gaussian)
+    names = options.policies or ["PacedElimination" if gaussian else "Betting"]
+    policies = {name: shared.parse_policy(name, bandit) for name in names}
+    if options.batch is not None:
+        policies = {name: jb.Batched(policy, options.batch) for name, policy in policies.items()}
+    settings = shared.settings(options) | {
+        "seeds": options.seeds,
+        "max_samples": options.max_samples,
+    }
+    for policy in policies.values():  # Refuse a misfit before the others have spent any time.
+        Batch(policy, bandit, keep_pulls=False, **settings)
+    if options.out and options.csv and options.out.resolve() == options.csv.resolve():
+        raise ValueError(f"--out would overwrite the data in {options.csv}")
+
+    print(report.arms(bandit), flush=True)
+    summaries = {
+        name: jb.summarize(
+            policy, bandit, checkpoint=_checkpoint(options.checkpoint, name), **settings
+        )
+        for name, policy in policies.items()
+    }
+    table = report.joined(summaries, bandit)
+    print(report.needs(table, options.delta, options.cost))
+    if options.out:
+        report.write(table, options.out)
+
+
+def _checkpoint(folder: Path | None, policy: str) -> Path | None:
+    if folder is None:
+        return None
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder / f"{policy.lower().replace(':', '-')}.npz"
+
+
+def _refuse(options: Namespace, names: tuple[str, ...], reason: str) -> None:
+    for name in names:
+        if getattr(options, name) is not None:
+            raise ValueError(f"--{name.replace('_', '-')} {reason}")
+
+
+def _from_file(options: Namespace) -> Bandit:
+    _refuse(options, _MODEL_OPTIONS, "does not go with --csv")
+    if not (options.arm and options.reward):
+        raise ValueError("--csv needs --arm and --reward, to name those columns")
+    given = {name: value for name in _FILE_OPTIONS if (value := getattr(options, name)) is not None}
+    given |= {name: jb.Bounded(*given[name]) for name in ("rewards", "costs") if name in given}
+    return jb.Empirical.from_csv(options.csv, **given)
+
+
+def _from_means(options: Namespace) -> Bandit:
+    _refuse(options, _FILE_OPTIONS, "needs --csv")
+    if options.bernoulli:
+        _refuse(options, ("sigma", "decay"), "does not go with --bernoulli")
+
+    def part(means: Any) -> jb.Bernoulli | jb.Gaussian:
+        return jb.Bernoulli(means) if options.bernoulli else shared.gaussian(options, means)
+
+    rewards = part(shared.means(options))
+    return (
+        jb.Ratio(rewards, part(shared.flat(options.cost_means))) if options.cost_means else rewards
+    )

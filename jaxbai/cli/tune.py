@@ -36,7 +36,7 @@ def add_to(commands: Any) -> None:
 
 
 def _tune(options: Namespace) -> None:
-    bandit = shared.gaussian(options)
+    bandit = shared.gaussian(options, shared.means(options))
     over = options.over and ",".join(options.over).split(",")
     policy = shared.parse_policy(options.policy, bandit)
     tuned = jb.tuning.tune(

@@ -63,12 +63,12 @@ def make_job(
     max_samples: Array = None,
 ) -> Job:
     """Check the arguments against each other, and fill in the policy's defaults."""
-    if not isinstance(policy, Policy):
-        raise TypeError(f"policy must be a jb.Policy, such as jb.PSWSE(); got {policy!r:.80}")
     if not isinstance(bandit, Bandit):
         raise TypeError(f"bandit must be one such as jb.Gaussian(means); got {bandit!r:.80}")
     bandit.check()
-    problem = Problem.of(bandit.n_arms, bandit.rewards, bandit.costs, delta, epsilon, sample_cost)
+    problem = Problem.of(
+        bandit.n_arms, bandit.told_rewards, bandit.costs, delta, epsilon, sample_cost
+    )
     cap = as_numbers(
         "max_samples", DEFAULT_MAX_SAMPLES if max_samples is None else max_samples, None
     )
@@ -77,14 +77,8 @@ def make_job(
     settings = {name: getattr(problem, name) for name in ("delta", "epsilon", "sample_cost")}
     inputs = bandit.inputs()
     inputs |= {name: (value, False) for name, value in (settings | {"max_samples": cap}).items()}
-    for spec, value in zip(leaf_specs(policy), jax.tree.leaves(policy), strict=True):
-        name = spec["name"]
-        name = f"policy_{name}" if name in inputs or name == "gap" else name
-        if "per_arm" in spec and np.shape(value)[-1:] not in ((1,), (bandit.n_arms,)):
-            raise ValueError(
-                f"{name} must end in an axis of {bandit.n_arms} arms; got shape {np.shape(value)}"
-            )
-        inputs[name] = (value, "per_arm" in spec)
+    for name, entry in policy_inputs(policy, bandit.n_arms).items():
+        inputs[f"policy_{name}" if name in inputs or name == "gap" else name] = entry
     shape = broadcast_batches({name: batch_shape(*entry) for name, entry in inputs.items()})
     require(0 not in shape, f"the batch is empty: its shape is {shape}")
 
@@ -96,6 +90,19 @@ def make_job(
         )
     policy.check(problem)
     return Job(Setup(policy.prepare(problem), bandit, problem, cap), shape, inputs)
+
+
+def policy_inputs(policy: Policy, n_arms: int) -> dict[str, tuple[Array, bool]]:
+    """A policy's numbers by name, each with whether it ends in an arm axis."""
+    if not isinstance(policy, Policy):
+        raise TypeError(f"policy must be a jb.Policy, such as jb.PSWSE(); got {policy!r:.80}")
+    inputs: dict[str, tuple[Array, bool]] = {}
+    for spec, value in zip(leaf_specs(policy), jax.tree.leaves(policy), strict=True):
+        name, shape = spec["name"], np.shape(value)
+        if "per_arm" in spec and shape[-1:] not in ((1,), (n_arms,)):
+            raise ValueError(f"{name} must end in an axis of {n_arms} arms; got shape {shape}")
+        inputs[f"{name}_{len(inputs)}" if name in inputs else name] = (value, "per_arm" in spec)
+    return inputs
 
 
 def batch_shape(value: Array, per_arm: bool) -> tuple[int, ...]:
@@ -123,7 +130,7 @@ def instances_last(tree: Any, shape: tuple[int, ...]) -> Any:
     """Each leaf with the batch flattened onto its last axis, of length 1 if it does not vary."""
 
     def flatten(spec: dict[str, Any], leaf: Array) -> Array:
-        batch = batch_shape(leaf, "per_arm" in spec)
+        batch = () if "table" in spec else batch_shape(leaf, "per_arm" in spec)
         core = leaf.shape[len(batch) :]
         if batch:
             leaf = np.broadcast_to(leaf, (*shape, *core))

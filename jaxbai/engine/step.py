@@ -101,7 +101,7 @@ def step(
         bits = partial(noise.words, key, clock.step, arms)
     observation = pull.take(setup.bandit).sample(pull.round, bits)
     observation = jax.tree.map(lambda values: jnp.where(pull.mask, values, 0), observation)
-    after = Clock(clock.step + 1, pull.round, clock.samples + n_pulls)
+    after = clock.after(pull)
 
     if run.spend is not None:
         run = run.replace(spend=choose(moves, run.spend.add(observation.cost.sum()), run.spend))

@@ -23,6 +23,9 @@ class Clock(NamedTuple):
     round: Array
     samples: Array
 
+    def after(self, pull: "Pull") -> "Clock":
+        return Clock(self.step + 1, pull.round, self.samples + pull.mask.sum(dtype=jnp.int32))
+
 
 class Pull(NamedTuple):
     """One step's pulls, all in one round.
@@ -183,7 +186,7 @@ class Policy(Tree):
         raise NotImplementedError
 
     def expect(self, problem: Problem, state: Any, clock: Clock, pull: Pull) -> Any:
-        """The state to select from while `pull` is unanswered, so that a batch can vary its pulls."""
+        """The state to select from while `pull` is unanswered, which lets a batch vary."""
         return state
 
     def report(self, problem: Problem, state: Any, clock: Clock, pull: Pull) -> Report | None:

@@ -102,8 +102,8 @@ class Betting(Policy):
 
         # Steps take turns: a plain test beats the rival for good, and one with epsilon sooner.
         lenient = (clock.step & 1 == 1) & (problem.epsilon > 0)
-        pair = (Sums(*(total.value_at(arm) for total in record.sums)) for arm in (leader, rival))
-        evidence = _evidence(problem, *pair, jnp.where(lenient, problem.epsilon, 0))
+        pair = [Sums(*(total.value_at(arm) for total in record.sums)) for arm in (leader, rival)]
+        evidence = _evidence(problem, pair[0], pair[1], jnp.where(lenient, problem.epsilon, 0))
         verdict = Verdicts(evidence[None], jnp.where(lenient, leader, _ANYONE)[None])
         tested = Pull(clock.round, (unbeaten & (clock.step > problem.n_arms))[None], rival[None])
         return record, tested.put(verdicts, verdict)

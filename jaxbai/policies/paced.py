@@ -84,7 +84,7 @@ class PacedElimination(Elimination):
     def radius(
         self, problem: Problem, statistics: AnchoredAverages, active: Array, clock: Clock
     ) -> Array:
-        """An arm's radius and the leader's add up to the pair's one-sided normal-mixture boundary."""
+        """An arm's radius and the leader's add up to the pair's normal-mixture boundary."""
         total, anchor = statistics.total.value, _MIXTURE * statistics.first
         log_odds = problem.log_delta + np.log(2 * (1 - _APPEALS_SHARE) / (problem.n_arms - 1))
         level = log(jnp.exp(log_odds) + jnp.sqrt(1 + total / anchor)) - log_odds

@@ -11,7 +11,7 @@ import pandas as pd
 
 from jaxbai import bounds, plots
 from jaxbai.bandits import Gaussian
-from jaxbai.policies import LUCB, PSWSE, WTCS, Policy, SuccessiveElimination
+from jaxbai.policies import LUCB, PSWSE, WTCS, PacedElimination, Policy, SuccessiveElimination
 from jaxbai.reproduce.figures import curve, panels, save
 from jaxbai.reproduce.tables import gather, write_table
 from jaxbai.running import run
@@ -67,12 +67,20 @@ def simulate(seeds: int = SEEDS) -> pd.DataFrame:
         result = run(policy, bandit, delta=DELTA, sample_cost=cost, seeds=seeds, progress=False)
         theorem = _THEOREMS[name](bandit, DELTA, cost) if name in _THEOREMS else np.nan
         setting = pd.DataFrame(points)[["experiment", "value"]].assign(policy=name)
-        return setting.join(result.replace(inputs=None).summary()).assign(theorem=theorem)
+        return setting.join(result.replace(inputs=None).summary()).assign(
+            theorem=theorem, lower_bound=bounds.cost(bandit, DELTA, cost)
+        )
 
     jobs = [
         partial(rows, policy, points, bandit, cost)
         for points, bandit, cost in batches()
-        for policy in (WTCS(bandit.gap), PSWSE(), SuccessiveElimination(), LUCB())
+        for policy in (
+            WTCS(bandit.gap),
+            PSWSE(),
+            SuccessiveElimination(),
+            LUCB(),
+            PacedElimination(),
+        )
     ]
     return in_order(gather(jobs, "decaying"))
 
@@ -94,11 +102,12 @@ def reproduce(out: Path, seeds: int = SEEDS) -> list[Path]:
 
     def draw(ax: plots.Axes, name: str, measure: str) -> None:
         rows = experiment(table, name)
-        plots.sweep(rows, name, measure, log="xy" if name == "sample_cost" else "y", ax=ax)
         if measure == "cost":
             for policy, label in (("WTCS", "Theorem 1 (WTCS)"), ("PSWSE", "Theorem 2 (PSWSE)")):
                 colour = plots.colours([policy])[0]
                 curve(ax, rows[rows["policy"] == policy], name, "theorem", label, colour)
+            curve(ax, rows, name, "lower_bound", "lower bound", style="--")
+        plots.sweep(rows, name, measure, log="xy" if name == "sample_cost" else "y", ax=ax)
 
     first, axes = panels(2, 3, f"Experiments 1 (gap) and 4 (cost of a pull): {note}")
     for row, name in zip(axes, ("gap", "sample_cost"), strict=True):

@@ -1,12 +1,14 @@
 """The outcome of every run."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from jaxbai.checks import namespace
 from jaxbai.engine.step import Run, Status
-from jaxbai.tree import Array, Tree
+from jaxbai.storage.describing import describe
+from jaxbai.storage.files import AnyPath, read_archive, reading, write_archive
+from jaxbai.tree import Array, Tree, field
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,6 +26,8 @@ class Result(Tree):
         spend: For a ratio, the sum of the costs observed.
         pulls: With `keep=("pulls",)`, the pulls of each arm, on a further axis.
         inputs: The arguments that vary over the batch, by name.
+        labels: The arms' names.
+        settings: All the arguments of `run`; after `load`, as plain data.
     """
 
     arm: Array
@@ -34,7 +38,9 @@ class Result(Tree):
     cost: Array
     spend: Array = None
     pulls: Array = None
-    inputs: dict[str, Array] | None = None
+    inputs: dict[str, Array] | None = field(default=None, note=True)
+    labels: tuple[Any, ...] | None = field(default=None, note=True)
+    settings: dict[str, Any] | None = field(default=None, note=True)
 
     @classmethod
     def of(cls, run: Run, correct: Array, sample_cost: Array) -> "Result":
@@ -56,6 +62,34 @@ class Result(Tree):
     def stopped(self) -> Array:
         """Whether each run ended by its policy's own rule."""
         return self.status == int(Status.STOPPED)
+
+    @property
+    def label(self) -> Array:
+        """The name of the arm that each run chose, or None unless it stopped."""
+        names = range(int(self.arm.max()) + 1) if self.labels is None else self.labels
+        return np.fromiter((*names, None), object)[np.asarray(self.arm)]
+
+    def save(self, path: AnyPath) -> None:
+        """Write a NumPy `.npz` file, with the settings, the key and the versions."""
+        inputs = self.inputs or {}
+        settings = {name: describe(value) for name, value in (self.settings or {}).items()}
+        about = {"settings": settings, "labels": self.labels, "inputs": list(inputs)}
+        arrays = {
+            name: value
+            for name, value in vars(self).items()
+            if name not in about and value is not None
+        }
+        write_archive(
+            path, "result", about, arrays | {f"input_{name}": x for name, x in inputs.items()}
+        )
+
+    @classmethod
+    def load(cls, path: AnyPath) -> "Result":
+        with reading(path, "result"):
+            about, arrays = read_archive(path, "result")
+            inputs = {name: arrays.pop(f"input_{name}") for name in about["inputs"]}
+            labels = about["labels"] and tuple(about["labels"])
+            return cls(**arrays, inputs=inputs, labels=labels, settings=about["settings"])
 
     def summary(self) -> "pd.DataFrame":
         """A row an instance; docs/reference.md lists the columns."""

@@ -26,13 +26,20 @@ def table(tally: Tally, inputs: dict[str, Array], batch: tuple[int, ...]) -> pd.
     columns = {name: _input_column(values, batch) for name, values in inputs.items()}
     columns["runs"] = runs = tally.runs
     for name, mean, squares in zip(MEASURES, tally.means, tally.squares, strict=False):
-        columns[name] = mean
-        columns[f"{name}_se"] = np.sqrt(squares / runs / np.where(runs > 1, runs - 1, np.nan))
+        error = np.sqrt(squares / runs / np.where(runs > 1, runs - 1, np.nan))
+        columns[name] = _rounded(mean, mean)
+        columns[f"{name}_se"] = _rounded(error, mean)
     columns |= {f"cost_q{level:02}": tally.cost_quantile(level / 100) for level in QUANTILES}
     columns["error_rate"] = tally.wrong / runs
     columns["error_low"], columns["error_high"] = binomial_interval(tally.wrong, runs)
     columns["cut_off"] = (runs - tally.stopped) / runs
     return pd.DataFrame(columns)
+
+
+def _rounded(values: Array, size: Array) -> Array:
+    """Drop the last digits, which depend on how the runs were split into chunks."""
+    scale = 10 ** (12 - np.ceil(np.log10(np.maximum(abs(size), 1e-200))))
+    return np.round(values * scale) / scale
 
 
 def binomial_interval(events: Array, trials: Array) -> tuple[Array, Array]:

@@ -85,7 +85,7 @@ def bounded_evidence(leader: Sums, rival: Sums, epsilon: Array, least_cost: Arra
     below = _log_sum_exp(_BOUNDED.exponents(-total / scale, squares / scale**2))
 
     unspent = float(_BOUNDED.log_weights[0, 0])
-    outside = jnp.minimum(above[0], below[-1]) + unspent
+    outside = jnp.minimum(above.max(), below.max()) + unspent
     return jnp.minimum(jnp.min(above[1:] + below[:-1]), outside)
 
 
@@ -98,7 +98,7 @@ def symmetric_evidence(leader: Sums, rival: Sums, epsilon: Array) -> Array:
 
 
 def _grid(leader: Sums, rival: Sums, epsilon: Array) -> Array:
-    """Shares from the rival's estimate, less epsilon, up to the leader's: where evidence is least."""
+    """Shares from the rival's estimate, less epsilon, up to the leader's."""
     share = rival.share
     fall = jnp.minimum(epsilon * (1 - share), share)
     low = (share - fall) / jnp.maximum(1 - fall, 1e-30)

@@ -1,0 +1,198 @@
+"""Arms that resample a user's own records."""
+
+from collections.abc import Callable
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import jax.numpy as jnp
+import numpy as np
+
+from jaxbai.bandits.base import Bandit, Observation
+from jaxbai.bandits.ratio import ratio_gaps
+from jaxbai.problem import Bounded
+from jaxbai.tree import Array, field
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from jaxbai.data.pulls import Pulls
+
+
+class Empirical(Bandit):
+    """A pull resamples one of that arm's rows, reward and cost together.
+
+    Make one with `from_csv` or `from_frame`. The arms are in the sorted order of their `labels`.
+
+    Example:
+        >>> frame = pd.DataFrame({"ad": list("aabb"), "click": [0, 1, 0, 1], "n": [9, 1, 6, 4]})
+        >>> bandit = jb.Empirical.from_frame(frame, arm="ad", reward="click", weight="n")
+        >>> bandit.labels[bandit.best]
+        'b'
+    """
+
+    # Without costs, rewards are held above `offset`, so that float32 keeps their differences.
+    offset: Array
+    reward_noise: Bounded
+    cost_noise: Bounded | None
+    means: Observation = field(per_arm=True)
+    first_row: Array = field(per_arm=True)
+    n_rows: Array = field(per_arm=True)
+    rows: Observation = field(table=True)
+    # With weights: for each row, the least random word that picks it, and a bisection's depth.
+    thresholds: Array = field(table=True)
+    depth: int = field(static=True)
+    names: tuple[Any, ...] | None = field(note=True)
+
+    @classmethod
+    def from_csv(
+        cls,
+        path: str | PathLike[str],
+        *,
+        arm: str,
+        reward: str,
+        cost: str | None = None,
+        weight: str | None = None,
+        rewards: Bounded | None = None,
+        costs: Bounded | None = None,
+        decimal: str | None = None,
+        encoding: str = "utf-8",
+    ) -> Self:
+        """Read a file with a row for each past pull. docs/your-data.md says what it may look like.
+
+        Args:
+            arm, reward, cost, weight: Column names. `weight` counts repeated rows.
+            rewards, costs: Their bounds. Left out, the data's range serves, for simulation only.
+            decimal: "." or ",", where the file leaves it in doubt.
+        """
+        from jaxbai.data.pulls import read_pulls  # pandas is slow to import
+        from jaxbai.data.sources import csv_table
+
+        if decimal not in (None, ".", ","):
+            raise ValueError(f"decimal must be '.' or ','; got {decimal!r}")
+        table, marks = csv_table(Path(path), _columns(arm, reward, cost, weight, costs), encoding)
+        return cls._of(read_pulls(table, decimal or marks, {"reward": rewards, "cost": costs}))
+
+    @classmethod
+    def from_frame(
+        cls,
+        df: "pd.DataFrame",
+        *,
+        arm: Any,
+        reward: Any,
+        cost: Any = None,
+        weight: Any = None,
+        rewards: Bounded | None = None,
+        costs: Bounded | None = None,
+    ) -> Self:
+        """The same from a pandas DataFrame."""
+        from jaxbai.data.pulls import read_pulls
+        from jaxbai.data.sources import frame_table
+
+        table = frame_table(df, _columns(arm, reward, cost, weight, costs))
+        return cls._of(read_pulls(table, ".", {"reward": rewards, "cost": costs}))
+
+    @classmethod
+    def _of(cls, pulls: "Pulls") -> Self:
+        arm, weight, bounds = pulls.arm, pulls.weight, pulls.bounds
+        offset = np.float64(0) if "cost" in bounds else bounds["reward"].low
+        rows = Observation(pulls.values["reward"] - offset, pulls.values.get("cost"))
+        n_rows, totals = np.bincount(arm), np.bincount(arm, weight)
+        first_row = np.cumsum(n_rows) - n_rows
+        share = weight / totals[arm]
+        means = Observation(
+            *(None if x is None else np.bincount(arm, weight * x) / totals for x in rows)
+        )
+        thresholds, depth = None, 0
+        if (weight != weight[0]).any():
+            before = np.cumsum(share) - share
+            thresholds = (
+                ((before - before[first_row][arm]) * 2.0**32).clip(0, 2**32 - 1).astype(np.uint32)
+            )
+            depth = int(n_rows.max() - 1).bit_length()
+        noises = bounds["reward"], bounds.get("cost")
+        return cls(offset, *noises, means, first_row, n_rows, rows, thresholds, depth, pulls.labels)
+
+    def __repr__(self) -> str:
+        costs = "" if self.costs is None else f", costs={self.costs}"
+        size = f"{self.n_arms:,} arms, {len(self.rows.reward):,} rows"
+        return f"Empirical({size}, rewards={self.rewards}{costs})"
+
+    @property
+    def labels(self) -> tuple[Any, ...]:
+        return self.names or super().labels
+
+    @property
+    def values(self) -> Array:
+        return self.means.reward if self.costs is None else self.means.reward / self.means.cost
+
+    @property
+    def gaps(self) -> Array:
+        # Equal data summed in another order must still count as a tie.
+        gaps = super().gaps
+        return gaps * (gaps > 1e-12 * self.values.max())
+
+    @property
+    def gap(self) -> Array:
+        return super().gap * (super().gap > 1e-12 * self.values.max())
+
+    @property
+    def rewards(self) -> Bounded:
+        return self.reward_noise
+
+    @property
+    def costs(self) -> Bounded | None:
+        return self.cost_noise
+
+    @property
+    def told_rewards(self) -> Bounded:
+        return self.rewards.shifted(-self.offset)
+
+    @property
+    def xi(self) -> Array:
+        """The ratio paper's gap of each arm, on data divided by their upper bounds."""
+        if self.costs is None:
+            raise ValueError("xi belongs to ratios, and these data have no cost column")
+        return ratio_gaps(self.means.reward / self.rewards.high, self.means.cost / self.costs.high)
+
+    def uncentred(self, values: Array) -> Array:
+        return values + self.offset
+
+    def inputs(self) -> dict[str, tuple[Array, bool]]:
+        return {}
+
+    def check(self) -> None:
+        """The rows were checked as they were read."""
+
+    def sample(self, round: Array, bits: Callable[[int], Array]) -> Observation:
+        word = bits(0)
+        if self.thresholds is None:
+            position = _below(word, self.n_rows.astype(jnp.uint32)).astype(jnp.int32)
+        else:
+            position = jnp.zeros_like(self.n_rows)
+            for bit in reversed(range(self.depth)):
+                further = jnp.minimum(position + 2**bit, self.n_rows - 1)
+                position = jnp.where(
+                    self.thresholds[self.first_row + further] <= word, further, position
+                )
+        return Observation(
+            *(None if x is None else x[self.first_row + position] for x in self.rows)
+        )
+
+
+def _below(word: Array, count: Array) -> Array:
+    """⌊word·count/2³²⌋ in 32-bit arithmetic, since float32 could not reach every row."""
+    (a, b), (c, d) = ((x >> 16, x & 0xFFFF) for x in (word, count))
+    middle = a * d + (b * d >> 16)
+    return a * c + (middle >> 16) + ((middle & 0xFFFF) + b * c >> 16)
+
+
+def _columns(
+    arm: Any, reward: Any, cost: Any, weight: Any, costs: Bounded | None
+) -> dict[str, Any]:
+    if costs is not None and cost is None:
+        raise ValueError("costs gives the bounds of a cost column, but cost names none")
+    optional = {
+        role: name for role, name in (("cost", cost), ("weight", weight)) if name is not None
+    }
+    return {"arm": arm, "reward": reward} | optional

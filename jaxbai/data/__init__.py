@@ -1,0 +1,1 @@
+"""From a user's table of past pulls to arrays."""

@@ -1,0 +1,1 @@
+"""Real experiments, on the functions that the simulator runs."""

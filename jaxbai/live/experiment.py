@@ -1,0 +1,220 @@
+"""Ask and tell."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+
+from jaxbai.live import file
+from jaxbai.live.ledger import Ledger
+from jaxbai.live.terms import Terms
+from jaxbai.policies import Policy, Report
+from jaxbai.problem import Bounded, Noise
+from jaxbai.storage.describing import digest, rebuild
+from jaxbai.storage.files import AnyPath, reading
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_BATCH = 1_000_000  # steps asked for at once
+_SETTINGS = ("arms", "rewards", "costs", "delta", "epsilon", "sample_cost", "key", "seed")
+
+
+class Request(NamedTuple):
+    """Measure this arm in this round, and `tell` the answer under this id."""
+
+    id: int
+    arm: Any
+    round: int
+
+
+class Experiment:
+    """A real selection, run by the same functions as its simulation.
+
+    Answers are held and applied in the order asked, so late ones cannot bias the result.
+
+    Args:
+        arms: Their names, or a count.
+        rewards: `Bounded(low, high)` or `GaussianNoise(sigma, decay)`.
+        costs: With `Bounded(0, high)`, the goal is the ratio and answers are (reward, cost) pairs.
+
+    Example:
+        >>> exp = jb.Experiment(jb.Betting(), arms=["a", "b"], rewards=jb.Bounded(0, 1))
+        >>> while not exp.done:
+        ...     exp.tell({pull.id: {"a": 0.2, "b": 0.9}[pull.arm] for pull in exp.ask()})
+        >>> exp.best
+        'b'
+    """
+
+    def __init__(
+        self,
+        policy: Policy,
+        arms: Any,
+        rewards: Noise,
+        *,
+        costs: Bounded | None = None,
+        delta: float = 0.01,
+        epsilon: float = 0.0,
+        sample_cost: float = 1.0,
+        key: Any = 0,
+        seed: int = 0,
+    ) -> None:
+        self._terms = Terms(
+            policy,
+            arms,
+            rewards,
+            costs,
+            key,
+            seed,
+            delta=delta,
+            epsilon=epsilon,
+            sample_cost=sample_cost,
+        )
+        if policy.steps_at_once > MAX_BATCH:
+            raise ValueError(
+                f"a live batch holds at most {MAX_BATCH:,} steps; got {policy.steps_at_once}"
+            )
+        self._ledger = Ledger()
+        self._offset = self._terms.offset(None)
+        self._stepper = self._terms.start(self._offset)
+        self._first_rewards: dict[int, float] = {}
+
+    @property
+    def arms(self) -> tuple[Any, ...]:
+        return self._terms.arms
+
+    @property
+    def done(self) -> bool:
+        return self._ledger.best is not None
+
+    @property
+    def best(self) -> Any:
+        """The name of the arm chosen, or None until the experiment is `done`."""
+        return None if self._ledger.best is None else self.arms[self._ledger.best]
+
+    def ask(self) -> list[Request]:
+        """The pulls that await an answer. New ones come only when all of these have been told."""
+        ledger = self._ledger
+        while not self.done and not ledger.waiting:
+            ledger.add(self._stepper.plan(int(self._terms.policy.steps_at_once)))
+            self._apply()  # A step may pull nothing.
+        return [
+            Request(id, self.arms[entry.arm], entry.round) for id, entry in ledger.waiting.items()
+        ]
+
+    def tell(self, answers: Mapping[int, Any]) -> None:
+        """Give answers by their pulls' ids, in any order. If one is refused, none is kept."""
+        if self.done:
+            raise ValueError(
+                f"the experiment is done, and chose {self.best!r}: it takes no more answers"
+            )
+        if not hasattr(answers, "items"):
+            raise TypeError(f"answers must map pull ids to values; got {answers!r:.80}")
+        checked = {}
+        for id, answer in answers.items():
+            self._ledger.require_waiting(id)
+            if id in checked:
+                raise ValueError(f"pull {id} is answered twice")
+            try:
+                checked[id] = self._terms.checked(answer)
+            except (TypeError, ValueError) as error:
+                raise type(error)(f"pull {id}: {error}") from None
+        self._ledger.answer(checked)
+        self._apply()
+
+    def _apply(self) -> None:
+        """Feed the policy every step whose answers, and all earlier ones, are in."""
+        ledger = self._ledger
+        steps = ledger.ready()
+        firsts = dict(self._first_rewards) if len(self._first_rewards) < len(self.arms) else None
+        offset, stepper, replay = self._offset, self._stepper, steps
+        if firsts is not None:
+            for step in steps:
+                for arm, answer in zip(step.arms, step.answers, strict=True):
+                    firsts.setdefault(arm, answer[0])
+            offset = self._terms.offset(max(firsts.values(), default=None))
+            if offset != self._offset:
+                stepper, replay = self._terms.start(offset), ledger.applied + steps
+        if steps:
+            stepper = stepper.after(
+                [
+                    step._replace(answers=self._terms.clipped(step.answers) - offset)
+                    for step in replay
+                ]
+            )
+            self._stepper, self._offset, self._first_rewards = (
+                stepper,
+                offset,
+                firsts or self._first_rewards,
+            )
+            ledger.mark_applied(steps, stepper.best)
+
+    @property
+    def _report(self) -> Report | None:
+        report = self._stepper.report()
+        return report and report.mapped(lambda values: values.astype(float) + self._offset)
+
+    @property
+    def statistic(self) -> float:
+        """The policy stops when this passes `threshold`. NaN before any step has been applied."""
+        return float(report.statistic) if (report := self._report) else np.nan
+
+    @property
+    def threshold(self) -> float:
+        return float(report.threshold) if (report := self._report) else np.nan
+
+    @property
+    def clipped(self) -> int:
+        """How many answers fell outside bounds that clip."""
+        answers = [entry.answer for entry in self._ledger.entries if entry.answer is not None]
+        inside = self._terms.clipped(answers)
+        return int((inside != np.reshape(answers, inside.shape)).any(1).sum())
+
+    def estimates(self) -> "pd.DataFrame":
+        """Each arm's applied pulls, its estimate, and any interval that the rule uses."""
+        import pandas as pd  # slow to import
+
+        pulled = [arm for step in self._ledger.applied for arm in step.arms]
+        columns = {
+            "pulls": np.bincount(np.array(pulled, int), minlength=len(self.arms)),
+            "estimate": np.nan,
+        }
+        if report := self._report:
+            named = {"estimate": report.estimate, "lower": report.lower, "upper": report.upper}
+            columns |= {name: values for name, values in named.items() if values is not None}
+        return pd.DataFrame(columns, pd.Index(self.arms, name="arm"))
+
+    def __repr__(self) -> str:
+        state = (
+            f"done: {self.best!r} is best"
+            if self.done
+            else f"{len(self._ledger.waiting):,} pulls await answers"
+        )
+        clipped = f", {count:,} answers clipped" if (count := self.clipped) else ""
+        return (
+            f"Experiment({self._terms.policy}): {state}{clipped}\n"
+            f"statistic {self.statistic:.4g}, threshold {self.threshold:.4g}\n{self.estimates()}"
+        )
+
+    def save(self, path: AnyPath) -> None:
+        """Write the settings, requests and answers as JSON. A crash leaves the last good file."""
+        file.write(path, self._terms, self._ledger)
+
+    @classmethod
+    def load(cls, path: AnyPath, policy: Policy | None = None) -> Self:
+        """Go on from a saved file, by replaying its answers. Pass `policy` if it was your own."""
+        with reading(path, "experiment"):
+            content = file.read(path)
+            policy = rebuild(content["policy"]) if policy is None else policy
+            experiment = cls(policy, **{name: rebuild(content[name]) for name in _SETTINGS})
+            if digest(given := experiment._terms.description()["policy"]) != digest(
+                content["policy"]
+            ):
+                raise ValueError(f"it was run with {content['policy']}, not {given}")
+            experiment._ledger = file.ledger_of(content, experiment._terms)
+            experiment._apply()
+            if (
+                content["best"] is not None
+            ):  # What was decided stands, whatever the rule has become.
+                experiment._ledger.best = experiment.arms.index(content["best"])
+        return experiment

@@ -1,0 +1,1 @@
+"""Files that users keep. docs/files.md has the formats."""
