@@ -12,14 +12,34 @@ ROOT = Path(__file__).parent.parent
 DEFAULT = jb.Gaussian([2.0, 1.5, 1.0, 0.5, 0.0], sigma=10.0, decay=1.0)
 SHUFFLED = jb.Gaussian([1.0, 0.0, 2.0, 0.5, 1.5], sigma=[4.0, 6.0, 5.0, 3.0, 4.0], decay=0.7)
 
+COINS = jb.Bernoulli([0.2, 0.7, 0.4])
+RATIO = jb.Ratio(jb.Bernoulli([0.5, 0.9, 0.2]), jb.Bernoulli([0.7, 0.3, 0.5]))
+
 # Every built-in policy, with a bandit that it fits.
 CASES = {
     "WTCS": (jb.WTCS(0.5), SHUFFLED),
     "PSWSE": (jb.PSWSE(), SHUFFLED),
     "SuccessiveElimination": (jb.SuccessiveElimination(), SHUFFLED),
     "LUCB": (jb.LUCB(), SHUFFLED),
+    "PacedElimination": (jb.PacedElimination(wait=5), SHUFFLED),
+    "GenieAided": (jb.GenieAided(RATIO.xi), RATIO),
+    "SEUG": (jb.SEUG(), RATIO),
+    "SEUGV": (jb.SEUGV(), RATIO),
+    "Betting": (jb.Betting(), RATIO),
+    "TrackAndStop": (jb.TrackAndStop(), COINS),
+    "TopTwo": (jb.TopTwo(), COINS),
+    "KLLUCB": (jb.KLLUCB(), COINS),
+    "Uniform": (jb.Uniform(), jb.Gaussian([0.0, 1.0, 0.2], [1.0, 0.5, 2.0])),
+    "Batched": (jb.Batched(jb.TopTwo(), 7), COINS),
 }
 every_case = pytest.mark.parametrize(("policy", "bandit"), CASES.values(), ids=CASES)
+
+
+def shared_data(name):
+    path = ROOT.parent / "shared" / "data" / name
+    if not path.exists():
+        pytest.skip(f"the public data set {name} is not beside this checkout")
+    return path
 
 
 def name_of(policy):

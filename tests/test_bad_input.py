@@ -2,7 +2,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from cases import DEFAULT
+from cases import COINS, DEFAULT, RATIO
 
 import jaxbai as jb
 
@@ -46,6 +46,38 @@ REFUSALS = {
     "max_samples must be a whole number": lambda: run(max_samples=2**31),
     "key must be": lambda: run(key="a"),
     "keep can hold only": lambda: run(keep=("arms",)),
+    "probabilities.*1.2": lambda: jb.Bernoulli([0.5, 1.2]),
+    "mean costs must be positive.*0": lambda: jb.Ratio(COINS, jb.Bernoulli([0.5, 0, 1])),
+    "mean costs must be positive.*-1": lambda: jb.Ratio(COINS, jb.Gaussian([0.5, -1, 1])),
+    "3 arms and cost has 2": lambda: jb.Ratio(COINS, jb.Bernoulli([0.5, 1])),
+    "cannot decay": lambda: jb.Ratio(COINS, jb.Gaussian([1, 1, 1], decay=1)),
+    "cost must be a jb.Bernoulli": lambda: jb.Ratio(COINS, [1, 1, 1]),
+    "PSWSE finds the best mean.*Betting": lambda: run(bandit=RATIO),
+    "SEUG finds the best ratio": lambda: run(jb.SEUG()),
+    "variance up to 0.5": lambda: run(jb.SEUGV(), jb.Ratio(COINS, jb.Gaussian([1, 1, 1], 0.8))),
+    "both bounded or both Gaussian": lambda: run(
+        jb.Betting(), jb.Ratio(COINS, jb.Gaussian([1, 1, 1]))
+    ),
+    "Betting needs bounded rewards": lambda: run(jb.Betting()),
+    "xi must be positive": lambda: jb.GenieAided([0.1, 0]),
+    "xi must end in an axis of 3": lambda: run(jb.GenieAided([0.1, 0.1]), RATIO),
+    "TopTwo needs decay=0": lambda: run(jb.TopTwo()),
+    "TrackAndStop has no rule for epsilon": lambda: run(jb.TrackAndStop(), COINS, epsilon=0.1),
+    "KLLUCB has no rule for epsilon": lambda: run(jb.Batched(jb.KLLUCB(), 2), COINS, epsilon=0.1),
+    "'proven' or 'heuristic'": lambda: jb.TopTwo("tight"),
+    "n must be finite and at least 1": lambda: jb.Batched(jb.LUCB(), 0),
+    "needs decay=0": lambda: jb.bounds.samples(DEFAULT),
+    "needs decay=1": lambda: jb.bounds.cost(jb.Gaussian([0, 1])),
+    "one sigma": lambda: jb.bounds.cost(jb.Gaussian([0, 1], [1, 2], 1)),
+    "needs a jb.Gaussian": lambda: jb.bounds.cost(COINS),
+    "jb.summarize": lambda: run(seeds=2**32, delta=np.full(1000, 0.1)),
+    "baseline must be one of": lambda: jb.compare({"a": jb.LUCB()}, DEFAULT, baseline="b"),
+    "SEUG finds": lambda: jb.compare({"a": jb.LUCB(), "b": jb.SEUG()}, DEFAULT),
+    r"period, wait; got \('pace',\)": lambda: jb.tuning.tune(jb.PSWSE(), DEFAULT, over="pace"),
+    "wait, duration; got": lambda: jb.tuning.tune(jb.WTCS(0.5), DEFAULT, over=["gap"]),
+    "LUCB has no surrogate.*PSWSE": lambda: jb.tuning.tune(jb.LUCB(), DEFAULT),
+    "nothing to tune.*PSWSE": lambda: jb.tuning.tune(jb.SuccessiveElimination(), DEFAULT),
+    "above the prior's smallest, 0.5": lambda: jb.tuning.tune(jb.WTCS(0.6), DEFAULT),
     "use jb.simulate": lambda: jax.jit(lambda delta: run(delta=delta))(0.1),
     "one instance and one seed": lambda: jb.simulate(jb.LUCB(), DEFAULT, 0, delta=[0.1, 0.2]),
 }

@@ -9,7 +9,7 @@ from scipy import integrate, stats
 import jaxbai as jb
 from jaxbai.cli import main
 
-POLICIES = [jb.PSWSE(), jb.SuccessiveElimination(), jb.LUCB()]
+POLICIES = [jb.PSWSE(), jb.SuccessiveElimination(), jb.LUCB(), jb.PacedElimination()]
 
 
 def test_the_reproduction_matches_the_reference(tmp_path):
@@ -26,6 +26,12 @@ def test_the_reproduction_matches_the_reference(tmp_path):
     pswse, wtcs = (table[table["policy"] == name] for name in ("PSWSE", "WTCS"))
     assert (pswse["cost"] <= pswse["theorem"]).all()
     assert (wtcs["theorem"] <= wtcs["cost"]).all()
+
+    paced = table[table["policy"] == "PacedElimination"]["cost"].to_numpy()
+    assert stats.gmean(pswse["cost"] / paced) >= 2.3
+    assert (pswse["cost"] / paced).min() >= 1.9
+    assert stats.gmean(wtcs["cost"] / paced) > 1
+    assert (table["cost"] > table["lower_bound"])[table["policy"] != "WTCS"].all()
 
 
 @pytest.mark.parametrize("policy", [jb.WTCS(0.1), *POLICIES], ids=name_of)
