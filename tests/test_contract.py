@@ -70,7 +70,7 @@ def test_a_live_experiment_repeats_the_simulated_run(policy, bandit, tmp_path):
 def test_the_pool_lowers_for_gpu_and_tpu(policy, bandit):
     job = make_job(policy, bandit, np.array([0.1, 0.01]), 0.0, 1.0)
     setups = instances_last(to_device_types(job.setup), job.shape)
-    layout = choose_layout(bandit.n_arms, policy.narrows, 10**7, on_cpu=False)
+    layout = choose_layout(setups, 10**7, on_cpu=False)
     assert len(layout.tilings) > 1 or not policy.narrows or bandit.n_arms < 4
 
     def everything(setups, key, column):

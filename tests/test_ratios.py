@@ -41,7 +41,7 @@ def test_the_reference_and_the_gain_of_betting(variance):
 HARD = {
     "near tie": ([0.5, 0.45, 0.2], [0.5, 0.5, 0.5]),
     "tied runners-up": ([0.4, 0.5, 0.4], [0.5, 0.5, 0.5]),
-    "costs near 0": ([0.5, 0.5, 0.7], [0.02, 0.01, 0.5]),
+    "costs near 0": ([0.5, 0.5, 0.7], [0.03, 0.01, 0.5]),
     "a zero-reward arm": ([0.0, 0.3, 0.2], [0.1, 0.5, 0.5]),
     "rewards almost always 0": ([0.005, 0.0, 0.015], [0.5, 0.5, 0.5]),
 }

@@ -44,7 +44,8 @@ from jaxbai import summarizing
 summarizing._FIRST_SEGMENT = 7000
 write = summarizing.write_archive
 summarizing.write_archive = lambda *arguments: (write(*arguments), os._exit(9))
-jb.summarize(jb.PSWSE(), jb.Gaussian([2, 1.5, 1, 0.5, 0], 10, 1), checkpoint={str(path)!r}, **{SWEEP})
+bandit = jb.Gaussian([2, 1.5, 1, 0.5, 0], 10, 1)
+jb.summarize(jb.PSWSE(), bandit, checkpoint={str(path)!r}, **{SWEEP})
 """
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 9
     for change in ({"key": 1}, {"seeds": 5001}, {"delta": [0.1, 0.01, 0.002]}):
@@ -125,7 +126,8 @@ import jaxbai as jb
 arguments = jb.PSWSE(), jb.Gaussian([2, 1.5, 1, 0.5, 0], 10, 1)
 settings = {"delta": [0.1, 0.01, 0.001], "seeds": 11_111}
 jb.run(*arguments, **settings).save(out + ".npz")
-jb.summarize(*arguments, **settings, checkpoint=out + "-checkpoint.npz").to_json(out + ".json", double_precision=15)
+table = jb.summarize(*arguments, **settings, checkpoint=out + "-checkpoint.npz")
+table.to_json(out + ".json", double_precision=15)
 print(jax.local_device_count(), jax.process_count())
 """
 

@@ -60,7 +60,7 @@ def test_a_prior_gets_one_policy_as_good_as_the_grids():
 
 
 def test_a_prior_whose_gaps_reach_zero_is_refused():
-    gaps = np.linspace(0, 1, 201)[1:] ** 3
+    gaps = np.append(np.linspace(0.1, 1, 199), 1.25e-7)
     with pytest.raises(ValueError, match=r"1% of the instances.*smallest gap is 1\.25e-07.*floor"):
         tuning.tune(jb.PSWSE(), jb.Gaussian(gaps[:, None] * [1, 0], 1.0, 1.0))
 

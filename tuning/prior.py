@@ -64,7 +64,7 @@ class Prior:
         require(
             result.stopped,
             f"the given policy does not always stop within {int(np.max(cap)):,} pulls, so its cost "
-            "is unknown: raise max_samples, or give epsilon. "
+            "is unknown: raise max_samples, put a floor on the gaps, or give epsilon. "
             f"The smallest gap is {self._least_gap}",
         )
         return result

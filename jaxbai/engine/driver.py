@@ -21,7 +21,7 @@ from jaxbai.engine.step import Run
 from jaxbai.tree import Array
 
 _SECONDS_A_CALL = 0.1  # short enough for progress and Ctrl-C
-_FIRST_CALL_SLOTS = 2**24
+_FIRST_BUDGET = 1024  # blocks; fewer where even the narrowest tile outgrows the cache
 
 cores = cache(joblib.cpu_count)  # It honours affinity and container quotas.
 
@@ -40,9 +40,7 @@ class Driver:
 
         setups = instances_last(to_device_types(job.setup), seeds.batch)
         key = np.asarray(key)[:, None]
-        self.layout = choose_layout(
-            setups.problem.n_arms, setups.policy.narrows, seeds.n_runs, on_cpu
-        )
+        self.layout = choose_layout(setups, seeds.n_runs, on_cpu)
         self.kernels = _interruptibly(compile_kernels, setups, key, self.layout, keep_pulls, mesh)
         everywhere = NamedSharding(mesh, PartitionSpec())
         # Passing a small array with every call is quicker than placing it once.
@@ -51,8 +49,7 @@ class Driver:
         )
         self.key = key
         self.budgets = [
-            max(1, _FIRST_CALL_SLOTS // (tiling.width * tiling.lanes * tiling.block))
-            for tiling in self.layout.tilings
+            max(1, _FIRST_BUDGET * 16 // max(16, t.width // 10)) for t in self.layout.tilings
         ]
 
     def drive(

@@ -13,7 +13,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxbai.engine.pool import Queue, Store, open_store, work
-from jaxbai.engine.step import Setup
+from jaxbai.engine.step import Setup, begin, seat, step
 from jaxbai.engine.tile import Tiling
 from jaxbai.tree import Array
 
@@ -39,17 +39,21 @@ class Layout(NamedTuple):
     tilings: tuple[Tiling, ...]
 
 
-def choose_layout(n_arms: int, narrows: bool, n_runs: int, on_cpu: bool) -> Layout:
+def choose_layout(setups: Setup, n_runs: int, on_cpu: bool) -> Layout:
+    n_arms = setups.problem.n_arms
     widths = [n_arms]
     # Each width is a compilation, which a small job on few arms would never earn back.
-    if narrows and (n_arms > 16 or n_runs >= _LARGE_JOB):
+    if setups.policy.narrows and (n_arms > 16 or n_runs >= _LARGE_JOB):
         rungs = min(4, round(math.log(n_arms / 2, 2.4)))
         widths += [round(2 * (n_arms / 2) ** (rung / rungs)) for rung in reversed(range(rungs))]
+    # A policy that works on large arrays besides the arms fills a tile sooner.
+    scratch = _largest_array(*_signature(setups)) // 8
+    slots = [max(width, scratch if scratch > n_arms else 0) for width in widths]
 
     if on_cpu:  # A tile fits the cache, and a small job still has one for each core.
         store_slots, tile_slots, block = 2**21, 2560, 8
         lanes = 64 if n_runs <= 128 else 1024
-        size = min(lanes, _power_of_two(tile_slots / n_arms))
+        size = min(lanes, _power_of_two(tile_slots / slots[0]))
         if n_runs > 2 * size or len(widths) > 1:
             size = 256 if n_runs <= 128 else 2**14 if n_runs < _LARGE_JOB else 2**16
     else:  # The host drives every loop turn, so each must be long and wide.
@@ -57,10 +61,29 @@ def choose_layout(n_arms: int, narrows: bool, n_runs: int, on_cpu: bool) -> Layo
         size = lanes = min(2**21, 16 ** math.ceil(math.log(max(n_runs, 2), 16)))
     size = min(size, _power_of_two(store_slots / n_arms))
     tilings = (
-        Tiling(width, floor, min(size, lanes, _power_of_two(tile_slots / width)), block, on_cpu)
-        for width, floor in zip(widths, [*widths[1:], 0], strict=True)
+        Tiling(width, floor, min(size, lanes, _power_of_two(tile_slots / taken)), block, on_cpu)
+        for width, floor, taken in zip(widths, [*widths[1:], 0], slots, strict=True)
     )
     return Layout(size, tuple(tilings))
+
+
+def _signature(tree: Any) -> tuple[Any, Any]:
+    leaves, structure = jax.tree.flatten(tree)
+    return structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves)
+
+
+@lru_cache(maxsize=128)
+def _largest_array(structure: Any, shapes: Any) -> int:
+    """The size of the largest array that one step of one run computes."""
+
+    def first_step(setup: Setup) -> Any:
+        key = (np.uint32(0), np.uint32(0))
+        setup = seat(setup, key)
+        return step(setup, key, begin(setup, keep_pulls=False))
+
+    one = [jax.ShapeDtypeStruct(shape[:-1], dtype) for shape, dtype in shapes]
+    equations = jax.make_jaxpr(first_step)(jax.tree.unflatten(structure, one)).eqns
+    return max(getattr(out.aval, "size", 1) for equation in equations for out in equation.outvars)
 
 
 def _power_of_two(runs: float) -> int:
@@ -77,9 +100,7 @@ class Kernels(NamedTuple):
 def compile_kernels(
     setups: Setup, key: Array, layout: Layout, keep_pulls: bool, mesh: Mesh
 ) -> Kernels:
-    leaves, structure = jax.tree.flatten((setups, key))
-    shapes = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
-    return _compile(structure, shapes, layout, keep_pulls, mesh, jax.enable_x64.value)
+    return _compile(*_signature((setups, key)), layout, keep_pulls, mesh, jax.enable_x64.value)
 
 
 @lru_cache(maxsize=128)

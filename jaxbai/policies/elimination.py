@@ -120,8 +120,11 @@ class Elimination(Policy):
 
     def report(self, problem: Problem, state: Survivors, clock: Clock, pull: Pull) -> Report:
         margin = self.margin(problem, state.statistics, pull.mask, clock)
-        closest_rival = jnp.sort(jnp.where(pull.mask, margin, jnp.inf))[1]
         estimate, *ends = self.bounds(problem, state.statistics, pull.mask, clock)
+        leader = problem.argmax(
+            jnp.where(pull.mask, -margin if estimate is None else estimate, -jnp.inf)
+        )
+        closest_rival = jnp.where(pull.mask & (problem.arms != leader), margin, jnp.inf).min()
         ends = jax.tree.map(lambda end: jnp.where(pull.mask, end, jnp.nan), ends)
         return Report(estimate, closest_rival, 0.0, *ends)
 
