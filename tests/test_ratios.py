@@ -100,9 +100,9 @@ def test_the_evidence_is_below_the_true_wealth_at_every_share(gaussian):
     bets = wealth._SYMMETRIC if gaussian else wealth._BOUNDED
 
     def true_wealth(y, limit):
-        z = bets.stakes[..., None] * (y if gaussian else y / limit)
+        z = np.reshape(bets.stakes, (-1, 1, 1)) * (y if gaussian else y / limit)
         growth = z - z**2 / 2 if gaussian else np.log1p(z)
-        return special.logsumexp(bets.log_weights + growth.sum(-1), axis=0)
+        return special.logsumexp(np.reshape(bets.log_weights, (-1, 1)) + growth.sum(-1), axis=0)
 
     @jax.jit
     def evidence(first, second, epsilon):

@@ -9,9 +9,9 @@ UNIFORM, TOP_TWO, TRACKING = range(3)
 
 @compiled
 def kl(p, q):
-    return p * np.log((p + 1e-30) / (q + 1e-30)) + (1 - p) * np.log(
-        (1 - p + 1e-30) / (1 - q + 1e-30)
-    )
+    q = min(max(q, 1e-12), 1 - 1e-12)
+    wins = p * np.log(p / q) if p > 0 else 0.0
+    return wins + ((1 - p) * np.log((1 - p) / (1 - q)) if p < 1 else 0.0)
 
 
 @compiled

@@ -155,7 +155,7 @@ def betting_loop(rng, rewards, costs, bets, needed, out):
 
 
 def betting(bandit, delta, sample_cost, horizon):
-    bets, needed = np.hstack(_BOUNDED), (bandit.n_arms - 1) / delta
+    bets, needed = np.column_stack(_BOUNDED), (bandit.n_arms - 1) / delta
     return lambda rng, out: betting_loop(
         rng, bandit.reward.means, bandit.cost.means, bets, needed, out
     )

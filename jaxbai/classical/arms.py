@@ -1,5 +1,6 @@
 """What the classical rules know of the arms, for Gaussian or for bounded rewards."""
 
+import jax
 import jax.numpy as jnp
 
 from jaxbai.policies.base import where_needed
@@ -44,6 +45,7 @@ def divergences(problem: Problem, mean: Array, leader: Array, weight: Array) -> 
     return (pull * sigma[leader] / weight[leader]) ** 2 / 2, (pull * sigma / weight) ** 2 / 2
 
 
+@jax.jit  # One trace for both rules, so that the engine computes it once.
 def likelihood_ratios(problem: Problem, arms: Arms, leader: Array) -> Array:
     """Z(leader, b) for each arm b: the evidence that b is not epsilon above the leader."""
     count, mean = jnp.maximum(arms.count, 1).astype(float), arms.mean
@@ -66,5 +68,8 @@ def likelihood_ratios(problem: Problem, arms: Arms, leader: Array) -> Array:
             low = jnp.where(falling, x, low)
         return lead_count * kl(lead, low + width) + count * kl(mean, jnp.minimum(low + epsilon, 1))
 
-    of_leader, of_arm = divergences(problem, mean, leader, count)
-    return where_needed(problem.epsilon > 0, with_epsilon, lead_count * of_leader + count * of_arm)
+    def pooled() -> Array:
+        of_leader, of_arm = divergences(problem, mean, leader, count)
+        return lead_count * of_leader + count * of_arm
+
+    return where_needed(problem.epsilon > 0, with_epsilon, pooled)

@@ -19,6 +19,7 @@ ELEMENTWISE = frozenset(
     xor complex real imag""".split()  # noqa: SIM905
 )
 _INLINED = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr"}
+_COSTLY = ("div", "exp", "log", "sqrt")  # XLA gives these a loop of their own if used twice
 _CHEAP = 2  # operations that are quicker to repeat than to store
 
 
@@ -93,7 +94,9 @@ class Graph:
                 readers = set().union(*(loops[user] for user in self.users[node]))
                 if node.name in ELEMENTWISE and len(readers) + (node in results) > 1:
                     shared.add(node)
-                elif node not in results:
+                elif node not in results and not (
+                    node.name in _COSTLY and len(self.users[node]) > 1
+                ):
                     loops[node] = readers
 
         cost: dict[Node, int] = defaultdict(int)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax.extend.core import subjaxprs
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxbai.engine.pool import Queue, Store, open_store, work
@@ -25,10 +26,12 @@ _CPU_OPTIONS = {
             "cse_barrier_expander",  # would drop the barriers that `over_lanes` places
             "cpu-parallel-task-assigner",  # each call keeps to its own core
             "tree_reduction_rewriter",  # adds kernels to compile, and no speed
+            "dot-library-rewriter",  # would hand reductions to a library, unfused
         ]
     ),
 }
 _FEWEST_LANES = 16
+_WORK_AN_ARM = 400
 _LARGE_JOB = 2**15  # runs
 
 
@@ -46,9 +49,9 @@ def choose_layout(setups: Setup, n_runs: int, on_cpu: bool) -> Layout:
     if setups.policy.narrows and (n_arms > 16 or n_runs >= _LARGE_JOB):
         rungs = min(4, round(math.log(n_arms / 2, 2.4)))
         widths += [round(2 * (n_arms / 2) ** (rung / rungs)) for rung in reversed(range(rungs))]
-    # A policy that works on large arrays besides the arms fills a tile sooner.
-    scratch = _largest_array(*_signature(setups)) // 8
-    slots = [max(width, scratch if scratch > n_arms else 0) for width in widths]
+    # Far more work than the arms explain needs no wide tile to hide the overheads.
+    work_in_arms = _step_work(*_signature(setups)) // _WORK_AN_ARM
+    slots = [work_in_arms if work_in_arms > 4 * n_arms + 16 else width for width in widths]
 
     if on_cpu:  # A tile fits the cache, and a small job still has one for each core.
         store_slots, tile_slots, block = 2**21, 2560, 8
@@ -73,17 +76,20 @@ def _signature(tree: Any) -> tuple[Any, Any]:
 
 
 @lru_cache(maxsize=128)
-def _largest_array(structure: Any, shapes: Any) -> int:
-    """The size of the largest array that one step of one run computes."""
+def _step_work(structure: Any, shapes: Any) -> int:
+    """How many values one step of one run computes, in all its branches."""
 
     def first_step(setup: Setup) -> Any:
         key = (np.uint32(0), np.uint32(0))
         setup = seat(setup, key)
         return step(setup, key, begin(setup, keep_pulls=False))
 
+    def count(jaxpr: Any) -> int:
+        sizes = [out.aval.size for equation in jaxpr.eqns for out in equation.outvars]
+        return sum([*sizes, *map(count, subjaxprs(jaxpr))])
+
     one = [jax.ShapeDtypeStruct(shape[:-1], dtype) for shape, dtype in shapes]
-    equations = jax.make_jaxpr(first_step)(jax.tree.unflatten(structure, one)).eqns
-    return max(getattr(out.aval, "size", 1) for equation in equations for out in equation.outvars)
+    return count(jax.make_jaxpr(first_step)(jax.tree.unflatten(structure, one)).jaxpr)
 
 
 def _power_of_two(runs: float) -> int:

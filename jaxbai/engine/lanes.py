@@ -5,7 +5,7 @@ With five arms on the inner axis the loop then does not vectorise, and runs 20 t
 """
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import jax
@@ -24,7 +24,7 @@ _REDUCTIONS = {
     "reduce_sum": lax.add,
 }
 # XLA vectorises a reduction over the lanes only if it is short enough to unroll.
-_LONGEST_REDUCTION, _FOLD = 16, 8
+_SHORT, _FOLD = 16, 8
 
 
 def over_lanes(
@@ -78,9 +78,12 @@ def _apply(equation: Any, inputs: list[Array], store_shared: bool) -> Sequence[A
     if name in _REDUCTIONS:
         operand = _fold(name, inputs[0]) if params["axes"] == (0,) else inputs[0]
         return [primitive.bind(operand, **params)]
-    if name == "cond" and inputs[0].shape[-1] == 1:  # All lanes take the same branch.
+    if name == "cond" and len(params["branches"]) == 2 and not equation.effects:
         branches = [over_lanes(jaxpr_as_fun(b), lanes, store_shared) for b in params["branches"]]
-        return lax.switch(inputs[0][0], branches, *inputs[1:])
+        return _cond(inputs[0] > 0, branches, inputs[1:])
+    if name == "dynamic_slice" and params["slice_sizes"] == (1,) and len(inputs[0]) <= _SHORT:
+        picked = _pick(inputs[0], inputs[1], lanes)
+        return [lax.optimization_barrier(picked) if store_shared and lanes > 1 else picked]
     if name == "gather":
         return [_gather(equation, *inputs)]
     if name == "scatter":
@@ -96,7 +99,7 @@ def _stretch(x: Array, shape: tuple[int, ...]) -> Array:
 
 def _fold(name: str, x: Array) -> Array:
     """Shorten a long reduction over the first axis by combining slices of it."""
-    while len(x) > _LONGEST_REDUCTION:
+    while len(x) > _SHORT:
         size = -(-len(x) // _FOLD)
         if name == "reduce_sum":
             x = jnp.pad(x, [(0, size * _FOLD - len(x))] + [(0, 0)] * (x.ndim - 1))
@@ -105,6 +108,24 @@ def _fold(name: str, x: Array) -> Array:
         folded = reduce(_REDUCTIONS[name], (x[start : start + size] for start in starts))
         x = lax.optimization_barrier(folded)
     return x
+
+
+def _cond(taken: Array, branches: Sequence[Callable[..., Any]], operands: Sequence[Array]) -> Any:
+    """Skip the true branch unless some lane takes it."""
+    otherwise, compute = branches
+
+    def mixed(*operands: Array) -> Any:
+        return jax.tree.map(partial(jnp.where, taken), compute(*operands), otherwise(*operands))
+
+    return lax.cond(taken.astype(jnp.int32).max() > 0, mixed, otherwise, *operands)
+
+
+def _pick(operand: Array, index: Array, lanes: int) -> Array:
+    """`operand[index]` by comparisons, which vectorise where a gather does not."""
+    picked = operand[:1]
+    for row in range(1, len(operand)):
+        picked = jnp.where(index >= row, operand[row : row + 1], picked)
+    return jnp.broadcast_to(picked, (1, lanes))
 
 
 def _gather(equation: Any, operand: Array, indices: Array) -> Array:

@@ -207,8 +207,8 @@ class Policy(Tree):
         return type(self).recalls is not Policy.recalls
 
 
-def where_needed(needed: Array, compute: Callable[[], T], otherwise: T) -> T:
-    """A branch on a setting, such as epsilon > 0, which costs nothing where it is not taken."""
+def where_needed(needed: Array, compute: Callable[[], T], otherwise: Callable[[], T]) -> T:
+    """A rare branch. `run` skips it whenever none of the runs that step together needs it."""
     if not is_traced(needed):
-        return compute() if needed else otherwise
-    return jax.lax.cond(needed, compute, lambda: otherwise)
+        return compute() if needed else otherwise()
+    return jax.lax.cond(needed, compute, otherwise)

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxbai.bandits import Observation
-from jaxbai.policies.base import Clock, Policy, Pull, Report
+from jaxbai.policies.base import Clock, Policy, Pull, Report, where_needed
 from jaxbai.policies.ratios import in_user_units, ratio_of, scaled
 from jaxbai.problem import Bounded, Problem
 from jaxbai.statistics.sums import Sum
@@ -100,13 +100,20 @@ class Betting(Policy):
         sums = Sums(*map(Sum.add, pulled.sums, (r, c, r * r, r * c, c * c)))
         record = pull.put(record, _record(problem, sums, pulled.count + 1))
 
-        # Steps take turns: a plain test beats the rival for good, and one with epsilon sooner.
-        lenient = (clock.step & 1 == 1) & (problem.epsilon > 0)
-        pair = [Sums(*(total.value_at(arm) for total in record.sums)) for arm in (leader, rival)]
-        evidence = _evidence(problem, pair[0], pair[1], jnp.where(lenient, problem.epsilon, 0))
-        verdict = Verdicts(evidence[None], jnp.where(lenient, leader, _ANYONE)[None])
-        tested = Pull(clock.round, (unbeaten & (clock.step > problem.n_arms))[None], rival[None])
-        return record, tested.put(verdicts, verdict)
+        def test() -> Verdicts:
+            # Tests take turns: a plain one beats the rival for good, and one with epsilon sooner.
+            lenient = (clock.step & 2 > 0) & (problem.epsilon > 0)
+            pair = [
+                Sums(*(Sum(total.parts[arm]).value for total in record.sums))
+                for arm in (leader, rival)
+            ]
+            evidence = _evidence(problem, pair[0], pair[1], jnp.where(lenient, problem.epsilon, 0))
+            return Verdicts(evidence[None], jnp.where(lenient, leader, _ANYONE)[None])
+
+        # Testing is most of the work, and doing it every other step costs about 1% more pulls.
+        due = unbeaten & (clock.step > problem.n_arms) & (clock.step & 1 == 0)
+        verdict = where_needed(due, test, lambda: Verdicts(jnp.zeros(1), jnp.zeros(1, jnp.int32)))
+        return record, Pull(clock.round, due[None], rival[None]).put(verdicts, verdict)
 
     def decide(
         self, problem: Problem, state: tuple[Record, Verdicts], clock: Clock

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxbai.bandits import Observation
 from jaxbai.checks import MAX_COUNT, namespace, require
-from jaxbai.policies.base import Clock, Policy, Pull, Report
+from jaxbai.policies.base import Clock, Policy, Pull, Report, where_needed
 from jaxbai.policies.ratios import ratio_of, require_paper_noise
 from jaxbai.problem import Problem
 from jaxbai.statistics.sums import Sum
@@ -72,8 +72,11 @@ class GenieAided(Policy):
         return clock.step >= self.quota.max()
 
     def decide(self, problem: Problem, state: Totals, clock: Clock) -> tuple[Array, Array]:
-        best = problem.argmax(ratio_of(state.reward.value, state.cost.value))
-        return self.recalls(problem, state, clock), best
+        def best() -> Array:
+            return problem.argmax(ratio_of(state.reward.value, state.cost.value))
+
+        done = self.recalls(problem, state, clock)
+        return done, where_needed(done, best, lambda: jnp.int32(0))
 
     def report(self, problem: Problem, state: Totals, clock: Clock, pull: Pull) -> Report:
         ratios = ratio_of(state.reward.value, state.cost.value)

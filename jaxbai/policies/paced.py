@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from jaxbai.bandits import Observation
 from jaxbai.policies.base import Clock, Pull, Report, where_needed
@@ -106,14 +107,18 @@ class PacedElimination(Elimination):
             closest = jnp.where(active & rivals, margin, jnp.inf).min()
             return jnp.where(rivals, jnp.maximum(margin, closest + problem.epsilon), margin)
 
-        return where_needed(problem.epsilon > 0, within_epsilon, margin)
+        return where_needed(problem.epsilon > 0, within_epsilon, lambda: margin)
 
     def init(self, problem: Problem) -> Any:
         everyone = super().init(problem)
-        return Proceedings(everyone, everyone, jnp.int32(0), jnp.int32(0))
+        return Proceedings(
+            everyone, everyone.replace(active=~everyone.active), jnp.int32(0), jnp.int32(0)
+        )
 
     def recalls(self, problem: Problem, state: Proceedings, clock: Clock) -> Array:
-        return (state.quiet_since > 0) & (clock.samples // _PATIENCE >= state.quiet_since)
+        return (state.quiet_since > 0) & (
+            lax.div(clock.samples, np.int32(_PATIENCE)) >= state.quiet_since
+        )
 
     def select(self, problem: Problem, state: Any, clock: Clock, u: Array) -> Pull:
         wanted = state.main.active | state.appeal.active | self.recalls(problem, state, clock)
@@ -125,22 +130,28 @@ class PacedElimination(Elimination):
         n_pulled = pull.mask.sum(dtype=jnp.int32)
         opens = self.recalls(problem, state, clock._replace(samples=clock.samples - n_pulled))
         opens &= n_pulled == problem.n_arms
-        appeals = state.appeals + opens
-        cleared = jax.tree.map(lambda x: jnp.where(opens, 0, x), state.appeal.statistics)
-        appeal = Survivors(state.appeal.active | opens, cleared)
-
-        share = _APPEALS_SHARE / (1 - _APPEALS_SHARE) / ((appeals + 1.0) * (appeals + 2.0))
-        strict = problem.replace(log_delta=problem.log_delta + log(share), epsilon=0.0)
-        appeal = super().update(strict, appeal, clock, pull, observation)
         main = super().update(problem, state.main, clock, pull, observation)
 
-        # An appeal that has dropped every survivor takes over. Until then, their drops are its too.
-        appeal = appeal.replace(active=appeal.active & (main.active | ~state.main.active))
-        upheld = ~(appeal.active & main.active).any() & appeal.active.any()
-        main = jax.tree.map(lambda new, old: jnp.where(upheld, new, old), appeal, main)
+        def hear_appeal() -> tuple[Survivors, Survivors]:
+            cleared = jax.tree.map(lambda x: jnp.where(opens, 0, x), state.appeal.statistics)
+            appeal = Survivors(state.appeal.active | opens, cleared)
+            number = (state.appeals + opens).astype(float)
+            share = _APPEALS_SHARE / (1 - _APPEALS_SHARE) / jnp.maximum(number * (number + 1), 1)
+            strict = problem.replace(log_delta=problem.log_delta + log(share), epsilon=0.0)
+            appeal = Elimination.update(self, strict, appeal, clock, pull, observation)
+
+            # It takes over if it drops every survivor, and ends once it holds nobody else.
+            active = appeal.active & (main.active | ~state.main.active)
+            upheld = active.any() & ~(active & main.active).any()
+            appeal = appeal.replace(active=active)
+            ruling = jax.tree.map(lambda new, old: jnp.where(upheld, new, old), appeal, main)
+            return ruling, appeal.replace(active=active & (active & ~ruling.active).any())
+
+        hearing = opens | state.appeal.active.any()
+        main, appeal = where_needed(hearing, hear_appeal, lambda: (main, state.appeal))
         dropped = (main.active | appeal.active).sum(dtype=jnp.int32) < n_pulled
         quiet_since = jnp.where(dropped, clock.samples, jnp.where(opens, 0, state.quiet_since))
-        return Proceedings(main, appeal, appeals, quiet_since)
+        return Proceedings(main, appeal, state.appeals + opens, quiet_since)
 
     def decide(self, problem: Problem, state: Any, clock: Clock) -> tuple[Array, Array]:
         return super().decide(problem, state.main, clock)

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 
 from jaxbai.bandits import Observation
 from jaxbai.checks import namespace, require
-from jaxbai.policies.base import Clock, Policy, Pull, Report
+from jaxbai.policies.base import Clock, Policy, Pull, Report, where_needed
 from jaxbai.policies.elimination import empty_means
 from jaxbai.problem import Problem
 from jaxbai.statistics.sums import Sum
@@ -77,7 +77,8 @@ class WTCS(Policy):
         return state.blend(observation.reward, 1 / clock.step)
 
     def decide(self, problem: Problem, state: Sum, clock: Clock) -> tuple[Array, Array]:
-        return clock.step >= self.duration, problem.argmax(state.value)
+        done = clock.step >= self.duration
+        return done, where_needed(done, lambda: problem.argmax(state.value), lambda: jnp.int32(0))
 
     def report(self, problem: Problem, state: Sum, clock: Clock, pull: Pull) -> Report:
         return Report(state.value, clock.step, self.duration - 0.5)

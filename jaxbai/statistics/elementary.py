@@ -1,5 +1,6 @@
-"""A logarithm and a polynomial for hot loops, where the length of a dependency chain counts."""
+"""Elementary functions for hot loops, where the length of a dependency chain counts."""
 
+import math
 from collections.abc import Sequence
 
 import jax
@@ -42,3 +43,13 @@ def log(x: Array) -> Array:
 
 
 log.defjvps(lambda tangent, _, x: tangent / x)
+
+
+@jax.jit
+def exp_below(x: Array) -> Array:
+    """A quick exp(x) for x ≤ 0, low by at most 0.6%. It is flat below 2^−100."""
+    power = jnp.maximum(x.astype(jnp.float32) * np.float32(np.log2(np.e)), -100)
+    whole = jnp.floor(power)
+    scale = lax.bitcast_convert_type((whole.astype(jnp.int32) + 127) << 23, jnp.float32)
+    taylor = [float(np.log(2) ** n / math.factorial(n)) for n in range(4)]
+    return scale * polynomial(taylor, power - whole)

@@ -24,17 +24,14 @@ class Sum(Tree):
 
     @property
     def value(self) -> Array:
-        return self.parts.real
-
-    def value_at(self, index: Array) -> Array:
-        return self.parts[index].real
+        return self.parts.real - self.parts.imag if jnp.iscomplexobj(self.parts) else self.parts
 
     def add(self, term: Array) -> Self:
         if not jnp.iscomplexobj(self.parts):
             return type(self)(self.parts + term)
-        term = term - self.parts.imag
-        value = self.value + term
-        return type(self)(lax.complex(value, (value - self.value) - term))
+        rounded, term = self.parts.real, term - self.parts.imag
+        total = rounded + term
+        return type(self)(lax.complex(total, (total - rounded) - term))
 
     def blend(self, sample: Array, share: Array) -> Self:
         """Treat `value` as an average, and give `sample` this share of the total weight."""

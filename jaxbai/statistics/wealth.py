@@ -5,12 +5,13 @@ Y = (1−ρ)·reward − ρ·cost has mean 0 at an arm's true share, however the
 docs/proofs.md has the argument.
 """
 
+from functools import reduce
 from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 
-from jaxbai.statistics.elementary import log
+from jaxbai.statistics.elementary import exp_below, log
 from jaxbai.tree import Array
 
 _CELLS = 32
@@ -39,16 +40,19 @@ class Sums(NamedTuple):
 class Bets(NamedTuple):
     """A mixture of stakes λ: each has wealth at least exp(λ·ΣY − ψ·ΣY²)."""
 
-    stakes: Array
-    psi: Array
-    log_weights: Array
+    stakes: list[float]
+    psi: list[float]
+    log_weights: list[float]
 
     @classmethod
     def mixing(cls, stakes: Array, psi: Array, weights: Array) -> "Bets":
-        return cls(*(x[:, None] for x in (stakes, psi, np.log(weights / weights.sum()))))
+        return cls(stakes.tolist(), psi.tolist(), np.log(weights / weights.sum()).tolist())
 
-    def exponents(self, total: Array, squares: Array) -> Array:
-        return self.log_weights + self.stakes * total - self.psi * squares
+    def exponents(self, total: Array, squares: Array) -> list[Array]:
+        """One for each stake. As a list they fuse into one loop, which a further axis would not."""
+        return [
+            weight + stake * total - psi * squares for stake, psi, weight in zip(*self, strict=True)
+        ]
 
 
 # The stake of 0 keeps the wealth from vanishing. The small ones serve near ties.
@@ -84,7 +88,7 @@ def bounded_evidence(leader: Sums, rival: Sums, epsilon: Array, least_cost: Arra
     scale = 1 - shares * (1 + least_cost)
     below = _log_sum_exp(_BOUNDED.exponents(-total / scale, squares / scale**2))
 
-    unspent = float(_BOUNDED.log_weights[0, 0])
+    unspent = _BOUNDED.log_weights[0]
     outside = jnp.minimum(above.max(), below.max()) + unspent
     return jnp.minimum(jnp.min(above[1:] + below[:-1]), outside)
 
@@ -93,8 +97,12 @@ def symmetric_evidence(leader: Sums, rival: Sums, epsilon: Array) -> Array:
     """The same for Gaussian data. Each exponent is concave, so it is least at an end of a cell."""
     shares = jnp.concatenate([jnp.zeros(1), _grid(leader, rival, epsilon), jnp.ones(1)])
     total, squares = rival.of_y(_raised(shares, epsilon))
-    sides = (_SYMMETRIC.exponents(*leader.of_y(shares)), _SYMMETRIC.exponents(-total, squares))
-    return jnp.min(sum(_log_sum_exp(jnp.minimum(x[:, 1:], x[:, :-1])) for x in sides))
+
+    def least(total: Array, squares: Array) -> Array:
+        ends = (_SYMMETRIC.exponents(total[end], squares[end]) for end in (np.s_[1:], np.s_[:-1]))
+        return _log_sum_exp(list(map(jnp.minimum, *ends)))
+
+    return jnp.min(least(*leader.of_y(shares)) + least(-total, squares))
 
 
 def _grid(leader: Sums, rival: Sums, epsilon: Array) -> Array:
@@ -111,6 +119,6 @@ def _raised(share: Array, epsilon: Array) -> Array:
     return (share + rise) / (1 + rise)
 
 
-def _log_sum_exp(exponents: Array) -> Array:
-    top = exponents.max(0)
-    return top + log(jnp.exp(exponents - top).sum(0))
+def _log_sum_exp(exponents: list[Array]) -> Array:
+    top = reduce(jnp.maximum, exponents)
+    return top + log(sum(exp_below(exponent - top) for exponent in exponents))
