@@ -102,6 +102,8 @@ def measure(name, case, bandit, sample_cost, seeds, plain):
         each = seconds(lambda: baseline(32))[0] / 32
         each = each if each > 1e-3 else seconds(lambda: baseline(1000))[0] / 1000
         seeds = int(np.clip(0.5 / each, 32, 10**6))
+        if not policy.narrows and bandit.n_arms > 12:  # Each of our steps may scan every arm.
+            seeds = int(np.clip(5e8 / (baseline(32)[:, 1].mean() * bandit.n_arms), 32, seeds))
     first, result = seconds(ours)
     theirs, expected = seconds(lambda: baseline(seeds))
     error = np.hypot(result.samples.std(), expected[:, 2].std()) / np.sqrt(seeds)

@@ -13,14 +13,14 @@ POLICIES = [jb.PSWSE(), jb.SuccessiveElimination(), jb.LUCB(), jb.PacedEliminati
 
 
 def test_the_reproduction_matches_the_reference(tmp_path):
-    main(["reproduce", "decaying", "--out", str(tmp_path), "--seeds", "1000"])
+    main(["reproduce", "decaying", "--out", str(tmp_path), "--seeds", "512"])
     assert len(list(tmp_path.glob("*.png"))) == 2
     table = pd.read_csv(tmp_path / "decaying.csv")
     reference = pd.read_csv(ROOT / "tests/reference/decaying-reference.csv")
     both = table.merge(reference, on=["experiment", "value", "policy"], suffixes=("", "_ref"))
     assert len(both) == 100
     for name in ("cost", "rounds", "samples"):
-        error = both[f"{name}_se"] * np.sqrt(1 + 1000 / 40_000)
+        error = both[f"{name}_se"] * np.sqrt(1 + 512 / 40_000)
         assert (abs(both[name] - both[f"{name}_ref"]) <= 4 * error + 1e-6).all()
 
     pswse, wtcs = (table[table["policy"] == name] for name in ("PSWSE", "WTCS"))

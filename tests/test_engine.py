@@ -35,7 +35,7 @@ def test_runs_do_not_depend_on_the_batch_size_or_the_cores(monkeypatch):
 )
 def test_many_arms(policy):
     rng = np.random.default_rng(0)
-    means, sigma = rng.permutation(np.linspace(0, 8, 40)), rng.uniform(0.3, 1, (2, 40))
+    means, sigma = rng.permutation(np.linspace(0, 10, 50)), rng.uniform(0.3, 1, (2, 50))
     result = jb.run(policy, jb.Gaussian(means, sigma, 0.5), seeds=300, keep="pulls")
     expected = simulated(policy, jb.Gaussian(means, sigma[1], 0.5), np.arange(300))
     assert_same_runs(jax.tree.map(lambda x: x[1], result), expected)

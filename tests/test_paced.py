@@ -46,7 +46,7 @@ def test_appeals_are_what_stops_them_and_they_cost_little():
 def test_appeals_give_the_same_runs_in_narrowed_tiles():
     bandit = jb.Gaussian(np.r_[np.full(15, -9.0), 0.0, 0.15], np.linspace(0.5, 1, 17))
     policy = jb.Batched(jb.PacedElimination(), 3)
-    result = jb.run(policy, bandit, seeds=200, keep="pulls")
+    result = jax.tree.map(lambda x: x[:200], jb.run(policy, bandit, seeds=2048, keep="pulls"))
     assert (result.pulls[:, 0] > 3).mean() > 0.5  # Dropped in the first batch, and recalled.
     assert_same_runs(
         result, jax.jit(jax.vmap(lambda seed: jb.simulate(policy, bandit, seed)))(np.arange(200))

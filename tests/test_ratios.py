@@ -157,7 +157,7 @@ def test_the_genie_gets_its_arms_back_after_narrowing():
     bandit = ratio_bandit(INSTANCES["table1x30"])
     policy = jb.GenieAided(4 * bandit.xi)
     expected = jax.jit(jax.vmap(lambda seed: jb.simulate(policy, bandit, seed)))(np.arange(512))
-    result = jb.run(policy, bandit, seeds=512)
+    result = jax.tree.map(lambda x: x[:512], jb.run(policy, bandit, seeds=2048))
     assert 0 < result.correct.mean() < 1
     assert_same_runs(result, expected, share=1)
 

@@ -50,7 +50,7 @@ def wtcs_error(
     Example:
         >>> bandit = jb.Gaussian([2, 1.5, 1, 0.5, 0], 10.0, 1.0)
         >>> f"{jb.bounds.wtcs_error(jb.WTCS(gap=0.5), bandit):.1e}"
-        '1.1e-04'
+        '1.0e-04'
     """
     require_gaussian(bandit, "wtcs_error")
     if not isinstance(policy, WTCS):

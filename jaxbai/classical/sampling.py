@@ -101,4 +101,5 @@ class Tracking(SamplingRule):
         leads = arms.mean == arms.mean.max()
         behind = jnp.where(leads.sum(dtype=jnp.int32) > 1, leads, pulls * memory - arms.count)
         score = jnp.where(starved, -arms.count, behind)
-        return (problem.pick(score == score.max(), u),)
+        # Arms with the same record have the same score only up to rounding.
+        return (problem.pick(score >= score.max() - 0.00137, u),)

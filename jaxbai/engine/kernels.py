@@ -46,7 +46,9 @@ def choose_layout(setups: Setup, n_runs: int, on_cpu: bool) -> Layout:
     n_arms = setups.problem.n_arms
     widths = [n_arms]
     # Each width is a compilation, which a small job on few arms would never earn back.
-    if setups.policy.narrows and (n_arms > 16 or n_runs >= _LARGE_JOB):
+    if setups.policy.narrows and n_runs >= (
+        1 if n_arms > 48 else 2048 if n_arms > 16 else _LARGE_JOB
+    ):
         rungs = min(4, round(math.log(n_arms / 2, 2.4)))
         widths += [round(2 * (n_arms / 2) ** (rung / rungs)) for rung in reversed(range(rungs))]
     # Far more work than the arms explain needs no wide tile to hide the overheads.

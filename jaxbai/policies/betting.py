@@ -182,7 +182,8 @@ def _standing(verdicts: Verdicts, leader: Array) -> Array:
 def _contest(problem: Problem, record: Record, verdicts: Verdicts) -> tuple[Array, Array, Array]:
     """The leader, its closest unbeaten rival, and whether there is one."""
     leader = problem.argmax(record.share)
-    distance = (record.share[leader] - record.share) ** 2 / (
+    # The constant sends a tie to the arm that is known least well.
+    distance = ((record.share[leader] - record.share) ** 2 + 1e-14) / (
         record.variance[leader] + record.variance
     )
     unbeaten = (problem.arms != leader) & (_standing(verdicts, leader) <= _threshold(problem))

@@ -82,11 +82,12 @@ def bounded_evidence(leader: Sums, rival: Sums, epsilon: Array, least_cost: Arra
     scale = jnp.maximum(shares, 1e-12)
     above = _log_sum_exp(_BOUNDED.exponents(total / scale, squares / scale**2))
 
-    # No ratio is above 1/least_cost, so the rival need not be tested there.
-    shares = jnp.minimum(_raised(shares, epsilon), (1 - 1e-6) / (1 + least_cost))
+    raised, highest = _raised(shares, epsilon), 1 / (1 + least_cost)
+    shares = jnp.minimum(raised, (1 - 1e-6) * highest)
     total, squares = rival.of_y(shares)
     scale = 1 - shares * (1 + least_cost)
     below = _log_sum_exp(_BOUNDED.exponents(-total / scale, squares / scale**2))
+    below = jnp.where(raised > (1 + 1e-6) * highest, jnp.inf, below)  # No arm can be that good.
 
     unspent = _BOUNDED.log_weights[0]
     outside = jnp.minimum(above.max(), below.max()) + unspent
