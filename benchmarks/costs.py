@@ -62,9 +62,7 @@ def gain_on_random_ratios():
         jb.run(p, bandit, delta=0.05, seeds=50).samples.mean(-1) for p in (jb.SEUGV(), jb.Betting())
     )
     gain = seugv / betting
-    print(
-        f"SEUGV over Betting on {len(gain)} random instances: {gmean(gain):.1f}, least {gain.min():.1f}"
-    )
+    print(f"SEUGV over Betting on {len(gain)} instances: {gmean(gain):.1f}, least {gain.min():.1f}")
 
 
 if __name__ == "__main__":

@@ -38,7 +38,16 @@ def landscape(grid: Grid, tuned: Tuned | None = None, *, ax: Axes | None = None)
                 path[x], path[y], "-o", markevery=[0], color="black", mfc="white", lw=1, label=label
             )
         chosen = getattr(tuned.policy, x), getattr(tuned.policy, y)
-        ax.plot(*chosen, "*", markersize=15, color="#D55E00", mec="white", label="tuned")
+        ax.plot(
+            *chosen,
+            "*",
+            markersize=15,
+            color="#D55E00",
+            mec="white",
+            clip_on=False,
+            zorder=5,
+            label="tuned",
+        )
         ax.legend(loc="upper right", fontsize="small")
     ax.set(xlabel=plain(x), ylabel=plain(y), xlim=(xs.min(), xs.max()), ylim=(ys.min(), ys.max()))
     return ax

@@ -26,6 +26,8 @@ def add_to(commands: Any) -> None:
 def _reproduce(options: Namespace) -> None:
     if unknown := [name for name in options.names if name not in NAMES]:
         raise ValueError(f"cannot reproduce {unknown[0]!r}; choose from {', '.join(NAMES)}")
+    if options.seeds is not None and options.seeds < 1:
+        raise ValueError(f"--seeds must be at least 1; got {options.seeds}")
     options.out.mkdir(parents=True, exist_ok=True)
     for name in options.names or NAMES:
         module = import_module(f"jaxbai.reproduce.{name}")

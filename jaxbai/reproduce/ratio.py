@@ -76,6 +76,11 @@ def sweeps() -> Iterator[Sweep]:
     )
 
 
+def _runs(figure: int, seeds: int) -> int:
+    """As in the paper, Figure 2 has half as many."""
+    return -(-seeds // 2) if figure == 2 else seeds
+
+
 def _rows(sweep: Sweep, policy: Policy, seeds: int) -> pd.DataFrame:
     result = run(policy, sweep.bandit, delta=sweep.delta, seeds=seeds, progress=False)
     setting = {
@@ -96,7 +101,7 @@ def _rows(sweep: Sweep, policy: Policy, seeds: int) -> pd.DataFrame:
 
 def reproduce(out: Path, seeds: int = SEEDS) -> list[Path]:
     jobs = [
-        partial(_rows, sweep, policy, seeds)
+        partial(_rows, sweep, policy, _runs(sweep.figure, seeds))
         for sweep in sweeps()
         for policy in (GenieAided(sweep.bandit.xi), SEUG(), SEUGV(), Betting())
     ]
@@ -111,7 +116,9 @@ def reproduce(out: Path, seeds: int = SEEDS) -> list[Path]:
         1,
     ):
         figure, axes = panels(
-            1 if number == 3 else 2, 2, f"{title}; {seeds:,} runs a point, 95% intervals"
+            1 if number == 3 else 2,
+            2,
+            f"{title}; {_runs(number, seeds):,} runs a point, 95% intervals",
         )
         for index, (panel, rows) in enumerate(
             table[table["figure"] == number].groupby("panel", sort=False)

@@ -9,8 +9,8 @@ from tqdm import tqdm
 
 
 def gather(jobs: Sequence[Callable[[], pd.DataFrame]], name: str) -> pd.DataFrame:
-    """The jobs' rows in order. Two run at once, so that one compiles while the other is traced."""
-    threads = ThreadPoolExecutor(2)
+    """The jobs' rows in order. A few run at once, so that compiling and tracing overlap."""
+    threads = ThreadPoolExecutor(3)
     try:
         tables = threads.map(lambda job: job(), jobs)
         watched = tqdm(tables, name, len(jobs), leave=False, disable=None)
