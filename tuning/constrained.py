@@ -1,6 +1,7 @@
 """WTCS, whose settings decide its error. Cost and error are formulas, so the search is exact."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -79,7 +80,7 @@ def cheapest_wtcs(prior: Prior, names: tuple[str, ...]) -> tuple[Array, pd.DataF
         scans = []
         while True:
             tried = np.unique(np.concatenate([f(low, high, _POINTS).round() for f in _SPACINGS]))
-            scans.append(frontier(_least(lambda n, d=tried: safe(n, d), 0 * tried), tried))
+            scans.append(frontier(_least(partial(safe, duration=tried), 0 * tried), tried))
             if high - low < _POINTS:
                 break
             best = int(scans[-1]["cost"].argmin())

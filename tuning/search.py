@@ -93,11 +93,8 @@ def tune(
     chosen, history, pulls = search(prior, names, seeds)
     given = prior.given(names)
     rows = np.stack([given if chosen is None else prior.spread(chosen), given])
-    return Tuned(
-        policy if chosen is None else with_settings(policy, names, chosen),
-        *_report(prior, names, rows, _runs(seeds, pulls)),
-        history,
-    )
+    best = policy if chosen is None else with_settings(policy, names, chosen)
+    return Tuned._make((best, *_report(prior, names, rows, _runs(seeds, pulls)), history))
 
 
 def _runs(seeds: int | None, pulls: float) -> int:

@@ -128,7 +128,8 @@ def path_costs(
 
 
 def _strides(resolution: int) -> Array:
-    lengths, steps = [], 0.0
+    lengths: list[float] = []
+    steps = 0.0
     while steps < DEFAULT_MAX_SAMPLES or len(lengths) % _CHUNK:
         lengths.append(max(1.0, steps / resolution))
         steps += lengths[-1]
