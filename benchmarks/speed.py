@@ -84,8 +84,12 @@ def seconds(function):
 def measure(name, case, bandit, sample_cost, seeds, plain):
     told = {"WTCS": "gap", "GenieAided": "xi"}.get(name)
     policy = getattr(jb, name)(*([getattr(bandit, told)] if told else []))
-    loop = BASELINES[name](bandit, DELTA, sample_cost, HORIZON)
-    settings = {"delta": DELTA, "sample_cost": sample_cost, "max_samples": 10 * HORIZON}
+    horizon, cap = HORIZON, 10 * HORIZON
+    if name in NAMES[9:] and bandit.n_arms == 1000:  # Whole runs take minutes: time their start.
+        horizon = 8000
+        cap = 1000 + 2 * horizon if name == "KLLUCB" else horizon
+    loop = BASELINES[name](bandit, DELTA, sample_cost, horizon)
+    settings = {"delta": DELTA, "sample_cost": sample_cost, "max_samples": cap}
 
     def baseline(runs):
         out = np.empty((runs, 3), np.int32)
