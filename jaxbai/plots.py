@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from jaxbai.results.result import Result
+from jaxbai.results.summary import Z95
 from jaxbai.results.tally import MEASURES
 from jaxbai.single import Trace
 
@@ -40,7 +41,6 @@ _AXIS_LABELS = {
     "sample_cost": "cost of a pull c",
     "delta": "error bound δ",
 }
-Z95 = 1.96
 
 
 def sweep(

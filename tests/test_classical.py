@@ -2,7 +2,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from cases import assert_error_within, assert_same_distribution, name_of
+from cases import assert_error_within, assert_same_distribution, assert_same_runs, name_of
 from scipy import special
 
 import jaxbai as jb
@@ -49,6 +49,16 @@ def test_epsilon(policy, kind):
     result = jb.run(policy, bandit, delta=0.2, epsilon=0.3, seeds=300, max_samples=10**6)
     assert result.stopped.all()
     assert_error_within(result, 0.2)
+
+
+def test_uniform_stops_as_if_it_tested_every_rival():
+    rules = jb.classical.RoundRobin(), jb.classical.LikelihoodRatio()
+    coins = jb.Bernoulli([0.5, 0.75, 0.5, 0.45, 0.0])
+    quick, full = (
+        jb.run(policy, coins, epsilon=[0, 0.1], seeds=300)
+        for policy in (jb.Uniform(), jb.Classical(*rules))
+    )
+    assert_same_runs(quick, full)
 
 
 def test_z_with_epsilon_is_just_below_the_minimum():

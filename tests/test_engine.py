@@ -9,10 +9,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from cases import DEFAULT, SHUFFLED, assert_same_runs
+from cases import DEFAULT, RATIO, SHUFFLED, assert_same_runs
 
 import jaxbai as jb
-from jaxbai.engine import driver
+from jaxbai.engine import driver, layout
+from jaxbai.engine.cpu import Target
+from jaxbai.live import experiment
 
 
 def simulated(policy, bandit, seeds, **settings):
@@ -41,6 +43,24 @@ def test_many_arms(policy):
     assert_same_runs(jax.tree.map(lambda x: x[1], result), expected)
     np.testing.assert_array_equal(result.pulls.sum(-1), result.samples)
     assert result.correct.all()
+
+
+@pytest.mark.parametrize("target", Target)
+def test_runs_survive_narrowing_recalls_and_pauses_on_every_target(target, monkeypatch):
+    def small_layout(setups, n_runs, on_cpu):
+        tilings = (layout.Tiling(*widths, 64, 4, target) for widths in [(3, 2), (2, 0)])
+        return layout.Layout(256, tuple(tilings))
+
+    monkeypatch.setattr(driver, "choose_layout", small_layout)
+    monkeypatch.setattr(driver, "_FIRST_BUDGET", 1)
+    monkeypatch.setattr(driver, "_SECONDS_A_CALL", 1e-3)
+    # Its quotas end at different steps, and it then needs every arm back.
+    policy = jb.GenieAided(RATIO.xi, quota=[60, 200, 150])
+    result = jb.run(policy, RATIO, seeds=700, keep="pulls")
+    expected = simulated(policy, RATIO, np.arange(700))
+    assert_same_runs(result, expected, 1)
+    np.testing.assert_array_equal(result.spend, expected.spend)
+    assert (result.pulls == [60, 200, 150]).all()
 
 
 def test_a_batch_is_its_instances_run_one_by_one():
@@ -184,6 +204,49 @@ class Spy(Idle):
 
 def test_a_policy_sees_nothing_of_arms_that_it_does_not_pull():
     assert (jb.run(Spy(), DEFAULT, seeds=10).arm == 0).all()
+
+
+def elementary_functions(memory, x):
+    curved = jnp.tanh(x) + jnp.log1p(abs(x)) + abs(x) ** 0.3 + jax.nn.sigmoid(x) + x % 2
+    table = jnp.pad(jnp.concatenate([curved, jnp.clip(x, 0, 1)]), 15).reshape(8, 5).T.ravel()
+    return jax.lax.cond(x[0] > 0, lambda: memory.at[x.argmin()].set(3.0), lambda: memory + table)
+
+
+ODDITIES = {  # What a policy remembers, how that changes, and a number read from it.
+    "functions": (lambda: jnp.zeros(40), elementary_functions, jnp.argmax),
+    "sort": (lambda: jnp.zeros(5), lambda memory, x: memory + jnp.sort(x), jnp.argmax),
+    "key": (lambda: jax.random.key(0), lambda key, x: jax.random.split(key)[0], jax.random.bits),
+    "empty": (lambda: jnp.zeros(0), lambda memory, x: memory, jnp.sum),
+}
+
+
+class Odd(jb.Policy):
+    oddity: str = jb.field(static=True)
+
+    def init(self, problem):
+        return ODDITIES[self.oddity][0]()
+
+    def select(self, problem, state, clock, u):
+        wait = (ODDITIES[self.oddity][2](state) % 7).astype(int)
+        return jb.Pull(clock.round + 1 + wait, problem.arms >= 0)
+
+    def update(self, problem, state, clock, pull, observation):
+        return ODDITIES[self.oddity][1](state, observation.reward)
+
+    def decide(self, problem, state, clock):
+        return clock.round > 40, 0
+
+
+@pytest.mark.parametrize("oddity", ODDITIES)
+def test_a_policy_may_use_any_of_jax(oddity):
+    expected = simulated(Odd(oddity), DEFAULT, np.arange(100))
+    assert_same_runs(jb.run(Odd(oddity), DEFAULT, seeds=100), expected, 0.98)
+
+
+def test_a_live_policy_that_never_pulls_is_refused(monkeypatch):
+    monkeypatch.setattr(experiment, "MAX_IDLE", 20)
+    with pytest.raises(RuntimeError, match="Idle has neither pulled nor stopped in 20 steps"):
+        jb.Experiment(Idle(), 2, jb.Bounded(0, 1)).ask()
 
 
 def test_ctrl_c_stops_the_work():

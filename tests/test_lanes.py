@@ -4,13 +4,17 @@ import numpy as np
 import pytest
 from jax import lax
 
+from jaxbai.engine.cpu import Target
 from jaxbai.engine.lanes import over_lanes
+from jaxbai.policies.base import where_needed
 
 FUNCTIONS = {
     "scalar meets vector": lambda x, s, i: jnp.where(x > s, x * s, jax.nn.relu(s)),
     "reductions": lambda x, s, i: (x.sum(), x.max(), x.min(), (x > s).any(), (x > -9).all()),
     "gather": lambda x, s, i: (x[jnp.stack([i, 0])], x[i], jnp.arange(5.0)[i]),
     "scatter": lambda x, s, i: (x.at[i].set(s), x.at[jnp.stack([i, 4])].add(1.0)),
+    "out of range": lambda x, s, i: x.at[jnp.stack([i, 1000])].set(jnp.stack([s, s])),
+    "seldom": lambda x, s, i: where_needed(s > 0, lambda: x.max() * x, lambda: x, seldom=True),
     "matrices": lambda x, s, i: ((x[:, None] * x[:3]).sum(0), jnp.outer(x, x)[i], x @ x),
     "left to vmap": lambda x, s, i: (jnp.sort(x), jnp.argmax(x), jnp.cumsum(x), jnp.zeros(2)),
     "control flow": lambda x, s, i: (
@@ -22,12 +26,15 @@ FUNCTIONS = {
 
 
 @pytest.mark.parametrize("function", FUNCTIONS.values(), ids=FUNCTIONS)
-@pytest.mark.parametrize(("arms", "vector_lanes"), [(5, 7), (5, 1), (131, 7)])
-def test_over_lanes_is_vmap(function, arms, vector_lanes):
+@pytest.mark.parametrize(
+    ("arms", "vector_lanes", "target"),
+    [(5, 7, Target.ACCELERATOR), (5, 1, Target.CPU), (131, 7, Target.ONE_KERNEL)],
+)
+def test_over_lanes_is_vmap(function, arms, vector_lanes, target):
     rng = np.random.default_rng(0)
     x = jnp.asarray(rng.normal(size=(arms, vector_lanes)))
     s, i = jnp.asarray(rng.normal(size=7)), jnp.asarray(rng.integers(0, 4, 7))
-    got = jax.jit(over_lanes(function, 7, store_shared=True))(x, s, i)
+    got = jax.jit(over_lanes(function, 7, target))(x, s, i)
     expected = jax.jit(jax.vmap(function, -1, -1))(jnp.broadcast_to(x, (arms, 7)), s, i)
     for a, b in zip(jax.tree.leaves(got), jax.tree.leaves(expected), strict=True):
         np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-4, strict=True)

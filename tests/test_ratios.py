@@ -107,11 +107,10 @@ def test_the_evidence_is_below_the_true_wealth_at_every_share(gaussian):
     @jax.jit
     def evidence(first, second, epsilon):
         sums = [wealth.Sums(r.sum(), c.sum(), r @ r, r @ c, c @ c) for r, c in (first, second)]
-        return (
-            wealth.symmetric_evidence(*sums, epsilon)
-            if gaussian
-            else wealth.bounded_evidence(*sums, epsilon, 0.0)
-        )
+        bet = *sums, epsilon, None if gaussian else 0.0
+        floor, weakest = wealth.evidence(*bet)
+        cells = jax.vmap(lambda cell: wealth.evidence_in_cell(*bet, cell))(np.arange(32))
+        return floor, wealth.evidence_in_cell(*bet, weakest), cells.min()
 
     claims = []
     for epsilon in (0.0, 0.3) * 10:
@@ -125,8 +124,10 @@ def test_the_evidence_is_below_the_true_wealth_at_every_share(gaussian):
         other = ratio / (1 + ratio)
         truth = true_wealth((1 - share) * first[0] - share * first[1], share)
         truth += true_wealth(other * second[1] - (1 - other) * second[0], 1 - other)
-        claims.append(float(evidence(first, second, epsilon)))
-        assert claims[-1] <= truth.min() + 1e-3
+        floor, at_weakest, least = evidence(first, second, epsilon)
+        claims.append(floor)
+        assert floor <= truth.min() + 1e-3
+        assert floor - 1e-3 <= at_weakest <= least + 1e-3
     assert max(claims) > 10
 
 

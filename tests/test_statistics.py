@@ -6,6 +6,7 @@ from jax.extend.random import threefry_2x32
 from scipy import special, stats
 
 from jaxbai.engine import noise
+from jaxbai.engine.ahead import draw_ahead
 from jaxbai.statistics.elementary import log
 from jaxbai.statistics.random import normal, threefry, uniform
 from jaxbai.statistics.series import power_sum
@@ -46,6 +47,15 @@ def test_noise_is_independent_across_seeds_steps_arms_and_streams():
     ]
     assert abs(np.corrcoef(draws) - np.eye(12)).max() < 4.5 / np.sqrt(20_000)
     assert stats.kstest(np.ravel(draws), "norm").pvalue > 1e-3
+
+
+@pytest.mark.parametrize("steps", [2, 8])
+def test_words_drawn_ahead_are_those_of_each_step(steps):
+    key = noise.run_key(np.zeros((2, 1), np.uint32), np.arange(64))
+    first, arms = 2 * np.arange(64, dtype=np.int32), np.arange(3)[:, None]
+    ahead = jax.jit(draw_ahead, static_argnums=(3, 4))(key, first, arms, 1, steps)
+    each = noise.words(key, first + np.arange(steps)[:, None, None], arms, 1)
+    np.testing.assert_array_equal(ahead[:steps], each)
 
 
 def test_log_and_its_slope():

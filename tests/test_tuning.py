@@ -3,13 +3,13 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from cases import DEFAULT
-from jaxbai.tuning import descent
-from jaxbai.tuning.plots import landscape
-from jaxbai.tuning.smooth import instances_first
 
 import jaxbai as jb
 from jaxbai import tuning
 from jaxbai.engine.job import make_job
+from jaxbai.tuning import descent
+from jaxbai.tuning.plots import landscape
+from jaxbai.tuning.smooth import instances_first
 
 
 @pytest.mark.parametrize(

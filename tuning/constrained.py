@@ -5,13 +5,13 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from jaxbai.tuning.prior import Prior
 from scipy.optimize import brentq
 
 from jaxbai.bounds.decaying import argmax_error, average_spread
 from jaxbai.checks import MAX_COUNT, require
 from jaxbai.policies import WTCS
 from jaxbai.tree import Array
+from jaxbai.tuning.prior import Prior
 
 _NEVER = MAX_COUNT // 2
 _POINTS = 256

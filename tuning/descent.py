@@ -9,13 +9,13 @@ import numpy as np
 import optax
 import pandas as pd
 from jax import lax
-from jaxbai.tuning.prior import Prior
-from jaxbai.tuning.smooth import instances_first, path_costs
 
 from jaxbai.engine.noise import key_words
 from jaxbai.engine.step import Setup
 from jaxbai.results.result import Result
 from jaxbai.tree import Array, field_specs
+from jaxbai.tuning.prior import Prior
+from jaxbai.tuning.smooth import instances_first, path_costs
 
 _ITERATIONS, _PATHS, _RESOLUTION = 60, 32, 16
 _OPTIMISER = optax.adam(optax.cosine_decay_schedule(0.3, _ITERATIONS, 0.03), b1=0.6, b2=0.8)

@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxbai.tuning.constrained import ErrorConstraint
-from jaxbai.tuning.prior import Prior, mean_cost
-from jaxbai.tuning.settings import tunable_names, with_settings
 
 from jaxbai.bandits import Gaussian
 from jaxbai.checks import as_numbers, require
 from jaxbai.policies import WTCS, Policy
 from jaxbai.tree import Array
+from jaxbai.tuning.constrained import ErrorConstraint
+from jaxbai.tuning.prior import Prior, mean_cost
+from jaxbai.tuning.settings import tunable_names, with_settings
 
 
 class Grid(NamedTuple):

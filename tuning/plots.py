@@ -1,11 +1,11 @@
 """The cost landscape."""
 
 import numpy as np
-from jaxbai.tuning.exhaustive import Grid
-from jaxbai.tuning.search import Tuned
 from matplotlib.axes import Axes
 
 from jaxbai.plots import axes_or_new, plain
+from jaxbai.tuning.exhaustive import Grid
+from jaxbai.tuning.search import Tuned
 
 
 def landscape(grid: Grid, tuned: Tuned | None = None, *, ax: Axes | None = None) -> Axes:

@@ -4,15 +4,15 @@ import math
 from typing import Any
 
 import numpy as np
-from jaxbai.tuning.settings import require_surrogate
 
 from jaxbai.bandits import Gaussian
-from jaxbai.checks import require, require_whole
+from jaxbai.checks import require
 from jaxbai.engine.job import DEFAULT_MAX_SAMPLES, make_job
 from jaxbai.policies import Policy
 from jaxbai.results.result import Result
 from jaxbai.running import run
 from jaxbai.tree import Array
+from jaxbai.tuning.settings import require_surrogate
 
 # Seeds from here up are kept for the report. The search uses only those below.
 FRESH_SEEDS = 2**31
@@ -34,7 +34,6 @@ class Prior:
 
     def seeds(self, runs: int, first: int = 0) -> Array:
         """At least this many seeds, shared out among the instances."""
-        require_whole("seeds", np.asarray(runs), 1, 10**8)
         each = math.ceil(runs / self.size)
         return first + np.arange(self.size * each).reshape(*self.job.shape, each)
 

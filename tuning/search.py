@@ -7,20 +7,22 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 import pandas as pd
+from scipy.stats import qmc
+
+from jaxbai.bandits import Gaussian
+from jaxbai.checks import require_whole
+from jaxbai.policies import WTCS, Policy
+from jaxbai.results.summary import Z95, binomial_interval
+from jaxbai.tree import Array
 from jaxbai.tuning.constrained import cheapest_wtcs
 from jaxbai.tuning.descent import descend
 from jaxbai.tuning.prior import FRESH_SEEDS, Prior, mean_cost
 from jaxbai.tuning.settings import tunable_names, with_settings
-from scipy.stats import qmc
-
-from jaxbai.bandits import Gaussian
-from jaxbai.policies import WTCS, Policy
-from jaxbai.results.summary import binomial_interval
-from jaxbai.tree import Array
 
 _CANDIDATES = 16  # Every exact stage has this many rows, so they share one compilation.
-_RADII = (0.0, 0.4, 0.2, 0.1, 0.05)  # around the best so far, on the descent's axes
+_RADII = (0.4, 0.2, 0.1, 0.05)  # around the best so far, on the descent's axes
 _PULLS_A_CANDIDATE = 5e7
+_MOST_SEEDS = 10**8
 
 
 class Tuned(NamedTuple):
@@ -46,8 +48,8 @@ class Tuned(NamedTuple):
     def __repr__(self) -> str:
         return (
             f"{self.policy}\n"
-            f"cost        {self.cost:,.1f} ± {1.96 * self.cost_se:,.1f}\n"
-            f"as given    {self.baseline_cost:,.1f} ± {1.96 * self.baseline_se:,.1f}\n"
+            f"cost        {self.cost:,.1f} ± {Z95 * self.cost_se:,.1f}\n"
+            f"as given    {self.baseline_cost:,.1f} ± {Z95 * self.baseline_se:,.1f}\n"
             f"error rate  {self.error_rate:.2g}, from {self.error_interval[0]:.2g} "
             f"to {self.error_interval[1]:.2g} (95% intervals)"
         )
@@ -88,7 +90,8 @@ def tune(
         max_samples=max_samples,
     )
     names = tunable_names(policy, over)
-    prior.seeds(1 if seeds is None else seeds)
+    if seeds is not None:
+        require_whole("seeds", np.asarray(seeds), 1, _MOST_SEEDS)
     search = _search_wtcs if isinstance(policy, WTCS) else _search_elimination
     chosen, history, pulls = search(prior, names, seeds)
     given = prior.given(names)
@@ -127,27 +130,27 @@ def _search_elimination(
     pulls = float(survey.samples.mean())
     selection_seeds = prior.seeds(_runs(seeds, pulls))
     costs: dict[tuple[float, ...], float] = {}
-    offsets = 2 * qmc.Halton(len(names), scramble=False).random(50 * _CANDIDATES) - 1
-    given_cost = np.inf
-    for stage, radius in enumerate(_RADII):
-        if stage:
-            centre = axes.position(np.array(min(costs, key=costs.__getitem__)))
-            near = centre + radius * offsets
-        else:  # Each start's end, and the whole numbers around it.
-            near = (ends + 0.25 * np.insert(offsets, 0, 0, axis=0)[:, None]).reshape(-1, len(names))
-        untried = [
-            row for row in dict.fromkeys(map(tuple, axes.settings(near))) if row not in costs
-        ]
-        if not untried:
-            continue
-        candidates = np.resize(untried, (_CANDIDATES, len(names)))
-        rows = prior.spread(candidates).copy()
-        if not stage:
-            rows[-1] = given
+
+    def untried(positions: Array) -> list[tuple[float, ...]]:
+        settings = dict.fromkeys(map(tuple, axes.settings(positions)))
+        return [row for row in settings if row not in costs]
+
+    def exact_costs(settings: list[Any], *others: Array) -> Array:
+        """Record the cost of as many settings as fit, and give that of the other rows."""
+        candidates = np.resize(settings, (_CANDIDATES - len(others), len(names)))
+        rows = np.concatenate([prior.spread(candidates), *others])
         means = mean_cost(prior.run(names, rows, selection_seeds))[0]
-        if not stage:
-            given_cost, candidates, means = means[-1], candidates[:-1], means[:-1]
-        costs |= zip(map(tuple, candidates), means, strict=True)
+        costs.update(zip(map(tuple, candidates), means, strict=False))
+        return means[len(candidates) :]
+
+    # First each start's end and the whole numbers around it, beside the settings given.
+    offsets = 2 * qmc.Halton(len(names), scramble=False).random(50 * _CANDIDATES) - 1
+    around_ends = ends + 0.25 * np.insert(offsets, 0, 0, axis=0)[:, None]
+    [given_cost] = exact_costs(untried(around_ends.reshape(-1, len(names))), given)
+    for radius in _RADII:
+        centre = axes.position(np.array(min(costs, key=costs.__getitem__)))
+        if settings := untried(centre + radius * offsets):
+            exact_costs(settings)
 
     best = min(costs, key=costs.__getitem__)
     exact = pd.DataFrame(list(costs), columns=names).assign(

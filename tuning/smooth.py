@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxbai.tuning.settings import require_surrogate
 
 from jaxbai.bandits import Gaussian, Observation
 from jaxbai.checks import deferred_conditions, namespace, require, require_whole
@@ -18,6 +17,7 @@ from jaxbai.engine.step import Setup, seat
 from jaxbai.policies import WTCS, Clock, Elimination, Policy
 from jaxbai.statistics.random import normal
 from jaxbai.tree import Array, map_with_specs
+from jaxbai.tuning.settings import require_surrogate
 
 _CHUNK = 16  # strides between looks at whether every path has ended
 

@@ -18,6 +18,7 @@ class Bandit(Tree):
     """A batch of instances, with the arms on the last axis."""
 
     streams: ClassVar[int] = 1  # random words a pull
+    shifts_bounds: ClassVar[bool] = False  # whether `told_rewards` differs from `rewards`
 
     @property
     def values(self) -> Array:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -30,6 +30,8 @@ class Empirical(Bandit):
         >>> bandit.labels[bandit.best]
         'b'
     """
+
+    shifts_bounds: ClassVar[bool] = True
 
     # Without costs, rewards are held above `offset`, so that float32 keeps their differences.
     offset: Array

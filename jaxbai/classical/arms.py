@@ -37,8 +37,7 @@ def interval(noise: Noise, mean: Array, level: Array) -> tuple[Array, Array]:
 def divergences(problem: Problem, mean: Array, leader: Array, weight: Array) -> tuple[Array, Array]:
     """How far the leader and each arm are from their pooled mean, when pulled in these amounts."""
     if isinstance(problem.rewards, Bounded):
-        pooled = mean + (mean[leader] - mean) * (weight[leader] / (weight[leader] + weight))
-        return kl(mean[leader], pooled), kl(mean, pooled)
+        return _from_pooled(mean[leader], weight[leader], mean, weight)
     sigma = jnp.broadcast_to(problem.rewards.sigma, mean.shape)
     spread = sigma**2 / weight
     pull = (mean[leader] - mean) / (spread[leader] + spread)
@@ -68,8 +67,33 @@ def likelihood_ratios(problem: Problem, arms: Arms, leader: Array) -> Array:
             low = jnp.where(falling, x, low)
         return lead_count * kl(lead, low + width) + count * kl(mean, jnp.minimum(low + epsilon, 1))
 
-    def pooled() -> Array:
-        of_leader, of_arm = divergences(problem, mean, leader, count)
-        return lead_count * of_leader + count * of_arm
+    return where_needed(
+        problem.epsilon > 0, with_epsilon, lambda: _bounded_ratios(lead, lead_count, mean, count)
+    )
 
-    return where_needed(problem.epsilon > 0, with_epsilon, pooled)
+
+def least_ratio_if_even(problem: Problem, arms: Arms, leader: Array) -> Array:
+    """The least Z of bounded arms whose counts differ by at most 1, without epsilon.
+
+    Among arms of one count the highest mean has the least, so only two arms need trying.
+    """
+    lead, lead_count = arms.mean.max(), arms.count[leader].astype(float)
+
+    def least_among(count: Array) -> Array:
+        mean = jnp.where((problem.arms != leader) & (arms.count == count), arms.mean, -1).max()
+        ratio = _bounded_ratios(lead, lead_count, mean, count.astype(float))
+        return jnp.where(mean < 0, jnp.inf, ratio)
+
+    return jnp.minimum(least_among(arms.count.min()), least_among(arms.count.min() + 1))
+
+
+def _from_pooled(
+    lead: Array, lead_weight: Array, mean: Array, weight: Array
+) -> tuple[Array, Array]:
+    pooled = mean + (lead - mean) * (lead_weight / (lead_weight + weight))
+    return kl(lead, pooled), kl(mean, pooled)
+
+
+def _bounded_ratios(lead: Array, lead_count: Array, mean: Array, count: Array) -> Array:
+    of_leader, of_arm = _from_pooled(lead, lead_count, mean, count)
+    return lead_count * of_leader + count * of_arm

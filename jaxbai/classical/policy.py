@@ -1,12 +1,13 @@
 """A sampling rule and a stopping rule, joined into a policy."""
 
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
 
 from jaxbai.bandits import Observation
 from jaxbai.checks import require
-from jaxbai.classical.arms import Arms, interval
+from jaxbai.classical.arms import Arms, interval, least_ratio_if_even
 from jaxbai.classical.sampling import (
     LeaderAndChallenger,
     OverlappingPair,
@@ -20,7 +21,7 @@ from jaxbai.classical.stopping import (
     StoppingRule,
     heuristic_threshold,
 )
-from jaxbai.policies.base import Clock, Policy, Pull, Report
+from jaxbai.policies.base import Clock, Policy, Pull, Report, where_needed
 from jaxbai.policies.elimination import union_bound_level
 from jaxbai.policies.lucb import pair_after_opening
 from jaxbai.problem import Bounded, Problem
@@ -194,3 +195,13 @@ class Uniform(Named):
     """`RoundRobin` with `LikelihoodRatio`."""
 
     pair = (RoundRobin(), LikelihoodRatio())
+
+    def decide(self, problem: Problem, state: State, clock: Clock) -> tuple[Array, Array]:
+        in_full = partial(super().decide, problem, state, clock)
+        if not isinstance(problem.rewards, Bounded) or problem.n_arms == 2:
+            return in_full()
+        leader, _, level = self._test(problem, state, clock)
+        count = state.arms.count
+        passes = (count.min() > 0) & (least_ratio_if_even(problem, state.arms, leader) > level)
+        unusual = (count.max() - count.min() > 1) | (problem.epsilon > 0)
+        return where_needed(unusual, lambda: in_full()[0], lambda: passes), leader

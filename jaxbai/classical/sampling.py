@@ -38,7 +38,7 @@ class RoundRobin(SamplingRule):
     def choose(
         self, problem: Problem, arms: Arms, memory: Any, clock: Clock, u: Array
     ) -> tuple[Array, ...]:
-        return (problem.argmax(-arms.count),)
+        return (problem.pick(arms.count == arms.count.min()),)
 
 
 class LeaderAndChallenger(SamplingRule):

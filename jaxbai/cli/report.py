@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from jaxbai.bandits import Bandit, Empirical
+from jaxbai.results.summary import Z95
 
 _ARMS_SHOWN = 10
 
@@ -63,7 +64,7 @@ def _interval(mean: float, error: float) -> str:
     if np.isnan(mean):
         return "unknown"
     digits = max(1, 3 - int(np.floor(np.log10(abs(mean) or 1))))
-    return f"{mean:,.{digits}f}" + ("" if np.isnan(error) else f" ± {1.96 * error:,.{digits}f}")
+    return f"{mean:,.{digits}f}" + ("" if np.isnan(error) else f" ± {Z95 * error:,.{digits}f}")
 
 
 def write(table: pd.DataFrame, path: Path) -> None:

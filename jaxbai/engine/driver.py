@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import jax
@@ -14,14 +14,15 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxbai.engine.job import Job, instances_last, to_device_types
-from jaxbai.engine.kernels import choose_layout, compile_kernels
-from jaxbai.engine.pool import Queue, Store
+from jaxbai.engine.kernels import Kernels, compile_kernels
+from jaxbai.engine.layout import choose_layout
+from jaxbai.engine.pool import UNSTARTED, Queue, Store
 from jaxbai.engine.seeds import Seeds
 from jaxbai.engine.step import Run
 from jaxbai.tree import Array
 
 _SECONDS_A_CALL = 0.1  # short enough for progress and Ctrl-C
-_FIRST_BUDGET = 1024  # blocks; fewer where even the narrowest tile outgrows the cache
+_FIRST_BUDGET = 2**24  # arms times steps, until a call has been timed
 
 cores = cache(joblib.cpu_count)  # It honours affinity and container quotas.
 
@@ -49,7 +50,7 @@ class Driver:
         )
         self.key = key
         self.budgets = [
-            max(1, _FIRST_BUDGET * 16 // max(16, t.width // 10)) for t in self.layout.tilings
+            math.ceil(_FIRST_BUDGET / (t.width * t.lanes * t.block)) for t in self.layout.tilings
         ]
 
     def drive(
@@ -89,51 +90,65 @@ class Driver:
         report: Callable[[int], None],
         cancelled: threading.Event,
     ) -> None:
+        spares = _spare_stores(self.kernels)
+        try:
+            store = spares.pop()
+        except IndexError:
+            store = self.kernels.new_store()
         instance, seed = self.seeds.locate(numbers)
-        store = self.kernels.open(self.setups, self.key, self._deal(instance), self._deal(seed))
+        who = self._deal(instance), self._deal(seed)
         unfinished = len(numbers)
-        needed = self._deal(np.full(unfinished, self.layout.tilings[0].width, np.int32), 0)
-        real = needed > 0
+        needed = self._deal(np.full(unfinished, UNSTARTED, np.int32))
+        store = store._replace(needed=needed)
         while unfinished:
             if cancelled.is_set():
                 return
-            store = self._work_widest(store, needed)
-            needed = np.asarray(store.needed) * real
+            store, needed = self._work_widest(store, needed, who)
             remaining = int(np.count_nonzero(needed))
             report(unfinished - remaining)
             unfinished = remaining
         ended = store.runs.replace(state=None, clock=store.runs.clock._replace(step=None))
         deliver(numbers, instance, jax.tree.map(partial(self._collect, len(numbers)), ended))
+        spares.append(store)
 
-    def _work_widest(self, store: Store, needed: Array) -> Store:
+    def _work_widest(
+        self, store: Store, needed: Array, who: tuple[Array, Array]
+    ) -> tuple[Store, Array]:
         """Spend one call on the runs that need the most arms."""
         most = needed.max()
         rung = sum(tiling.floor >= most for tiling in self.layout.tilings)
-        waiting = (needed > self.layout.tilings[rung].floor).reshape(self.n_devices, -1)
-        ring = np.zeros(waiting.shape, np.int32)
+        floor = self.layout.tilings[rung].floor
+        waiting = (needed > floor).reshape(self.n_devices, -1)
+        places = np.zeros(waiting.shape, np.int32)
         length = np.zeros(self.n_devices, np.int32)
-        for device, places in enumerate(map(np.flatnonzero, waiting)):
-            ring[device, : len(places)], length[device] = places, len(places)
-        queue = Queue(ring.ravel(), np.zeros_like(length), length)
+        for device, found in enumerate(map(np.flatnonzero, waiting)):
+            places[device, : len(found)], length[device] = found, len(found)
+        queue = Queue(places.ravel(), length, *who)
 
         budget, began = self.budgets[rung], time.perf_counter()
-        store, queue = self.kernels.work[rung](self.setups, store, queue, np.int32(budget))
-        if np.asarray(queue.length).any():
+        store = self.kernels.work[rung](self.setups, self.key, store, queue, np.int32(budget))
+        needed = np.array(store.needed)
+        if self.layout.tilings[rung].width >= (most := needed.max()) > floor or most == UNSTARTED:
             scale = min(8, _SECONDS_A_CALL / (time.perf_counter() - began))
             self.budgets[rung] = max(1, round(budget * scale))
-        return store
+        return store, needed
 
-    def _deal(self, values: Array, filler: int | None = None) -> Array:
-        """Deal a chunk's values round the devices, padding with `filler` or the last of them."""
-        shape = (self.layout.size, self.n_devices)
-        padded = np.full(shape, values[-1] if filler is None else filler, values.dtype)
+    def _deal(self, values: Array) -> Array:
+        """Deal a chunk's values round the devices, and pad with zeros."""
+        padded = np.zeros((self.layout.size, self.n_devices), values.dtype)
         padded.ravel()[: len(values)] = values
         return padded.T.ravel()
 
     def _collect(self, count: int, leaf: Array) -> Array:
-        """Undo `_deal` on the last axis, and put the runs first."""
-        by_device = np.asarray(leaf).reshape(*leaf.shape[:-1], self.n_devices, -1)
-        return by_device.T.reshape(-1, *leaf.shape[:-1])[:count]
+        """Undo `_deal`."""
+        by_device = np.asarray(leaf).reshape(self.n_devices, -1, *leaf.shape[1:])
+        return by_device.swapaxes(0, 1).reshape(leaf.shape)[:count]
+
+
+@lru_cache(maxsize=1)
+def _spare_stores(kernels: Kernels) -> list[Store]:
+    """The latest job's stores. Fresh memory would take longer to map than short runs take."""
+    return []
 
 
 def _interruptibly(function: Callable[..., Any], *arguments: Any, copies: int = 1) -> Any:

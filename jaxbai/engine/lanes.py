@@ -5,7 +5,7 @@ With five arms on the inner axis the loop then does not vectorise, and runs 20 t
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import jax
@@ -13,7 +13,12 @@ import jax.numpy as jnp
 from jax import lax
 from jax.extend.core import jaxpr_as_fun
 
+from jaxbai.engine import indexing
+from jaxbai.engine.cpu import Target, loop, stored
 from jaxbai.engine.graph import ELEMENTWISE, Graph
+from jaxbai.engine.indexing import SHORT, stretch
+from jaxbai.engine.moving import ListedLanes, at, put
+from jaxbai.policies.base import SELDOM
 from jaxbai.tree import Array
 
 _REDUCTIONS = {
@@ -23,134 +28,122 @@ _REDUCTIONS = {
     "reduce_or": lax.bitwise_or,
     "reduce_sum": lax.add,
 }
-# XLA vectorises a reduction over the lanes only if it is short enough to unroll.
-_SHORT, _FOLD = 16, 8
+_PLAIN = frozenset(
+    """argmax argmin broadcast_in_dim clamp concatenate custom_jvp_call dynamic_slice gather iota
+    jit name optimization_barrier pad reshape slice squeeze stack transpose""".split()  # noqa: SIM905
+)
+_ROWS = 8  # that a long reduction takes at once
 
 
 def over_lanes(
-    function: Callable[..., Any], lanes: int, store_shared: bool = False
+    function: Callable[..., Any], lanes: int, target: Target = Target.ACCELERATOR
 ) -> Callable[..., Any]:
-    """Map `function` over the last axis of its arguments: `lanes` long, or 1 if common to all.
-
-    `store_shared` stops the compiler from recomputing values that several results need.
-    """
+    """Map `function` over the last axis of its arguments: `lanes` long, or 1 if common to all."""
 
     def mapped(*arguments: Any) -> Any:
         one_lane = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[:-1], x.dtype), arguments)
         program, shapes = jax.make_jaxpr(function, return_shape=True)(*one_lane)
-        outputs = _evaluate(Graph(program), jax.tree.leaves(arguments), store_shared)
-        outputs = [jnp.broadcast_to(x, (*x.shape[:-1], lanes)) for x in outputs]
+        outputs = _evaluate(Graph(program), jax.tree.leaves(arguments), target)
+        outputs = [stretch(x, (*x.shape[:-1], lanes)) for x in outputs]
         return jax.tree.unflatten(jax.tree.structure(shapes), outputs)
 
     return mapped
 
 
-def _evaluate(graph: Graph, arguments: Sequence[Array], store_shared: bool) -> list[Array]:
+def fits_one_kernel(equation: Any) -> bool:
+    """Whether its form here is known to compile in one kernel. On a sort, say, XLA would fail."""
+    name = equation.primitive.name
+    known = name in ELEMENTWISE or name in _REDUCTIONS or name in _PLAIN
+    return known or _is_branch(equation) or indexing.is_simple_scatter(equation)
+
+
+def _is_branch(equation: Any) -> bool:
+    is_cond = equation.primitive.name == "cond"
+    return is_cond and len(equation.params["branches"]) == 2 and not equation.effects
+
+
+def _evaluate(graph: Graph, arguments: Sequence[Array], target: Target) -> list[Array]:
     outputs: dict[Any, Sequence[Array]] = {
         node: [argument] for node, argument in zip(graph.arguments, arguments, strict=True)
     }
-    stored = graph.worth_storing() if store_shared else set()
+    shared = graph.worth_storing() if target.is_cpu else set()
     for node in graph.nodes:
         if node.equation is None:
             outputs[node] = [node.constant[..., None]]
             continue
-        results = _apply(
-            node.equation, [outputs[source][index] for source, index in node.inputs], store_shared
-        )
+        results = _apply(node.equation, [outputs[source][at] for source, at in node.inputs], target)
         # What all lanes share is left for XLA to lift out of the loop.
-        keep = node in stored and results[0].shape[-1] > 1
-        outputs[node] = lax.optimization_barrier(results) if keep else results
+        keep = node in shared and results[0].shape[-1] > 1
+        outputs[node] = list(map(stored, results)) if keep else results
     return [outputs[node][index] for node, index in graph.outputs]
 
 
-def _apply(equation: Any, inputs: list[Array], store_shared: bool) -> Sequence[Array]:
+def _apply(equation: Any, inputs: list[Array], target: Target) -> Sequence[Array]:
     primitive, params = equation.primitive, equation.params
     name = primitive.name
     lanes = max((x.shape[-1] for x in inputs), default=1)
+    if name == "name":
+        return inputs
     if name == "optimization_barrier":
-        return lax.optimization_barrier(inputs)
+        return list(map(stored, inputs)) if target.is_cpu else inputs
     if name in ELEMENTWISE:
         shape = (*equation.outvars[0].aval.shape, lanes)
-        return [primitive.bind(*(_stretch(x, shape) for x in inputs), **params)]
+        return [primitive.bind(*(stretch(x, shape) for x in inputs), **params)]
     if name == "broadcast_in_dim":
         axes = (*params["broadcast_dimensions"], len(params["shape"]))
         return [lax.broadcast_in_dim(inputs[0], (*params["shape"], lanes), axes)]
     if name in _REDUCTIONS:
-        operand = _fold(name, inputs[0]) if params["axes"] == (0,) else inputs[0]
-        return [primitive.bind(operand, **params)]
-    if name == "cond" and len(params["branches"]) == 2 and not equation.effects:
-        branches = [over_lanes(jaxpr_as_fun(b), lanes, store_shared) for b in params["branches"]]
-        return _cond(inputs[0] > 0, branches, inputs[1:])
-    if name == "dynamic_slice" and params["slice_sizes"] == (1,) and len(inputs[0]) <= _SHORT:
-        picked = _pick(inputs[0], inputs[1], lanes)
-        return [lax.optimization_barrier(picked) if store_shared and lanes > 1 else picked]
+        if target.is_cpu and params["axes"] == (0,) and len(inputs[0]) > SHORT:
+            return [_by_rows(partial(primitive.bind, **params), _REDUCTIONS[name], inputs[0])]
+        return [primitive.bind(inputs[0], **params)]
+    if _is_branch(equation):
+        return _branch(*params["branches"], inputs[0] > 0, inputs[1:], lanes, target)
+    if indexing.is_pick(equation):
+        picked = indexing.pick(inputs[0], inputs[1].reshape(*equation.outvars[0].aval.shape, -1))
+        return [stored(picked) if target.is_cpu and lanes > 1 else picked]
     if name == "gather":
-        return [_gather(equation, *inputs)]
+        return [indexing.gather(params, *inputs)]
     if name == "scatter":
-        return [_scatter(equation, *(_stretch(x, (*x.shape[:-1], lanes)) for x in inputs))]
+        inputs = [stretch(x, (*x.shape[:-1], lanes)) for x in inputs]
+        if target is Target.ONE_KERNEL and indexing.is_simple_scatter(equation):
+            return [indexing.scatter_in_a_loop(*inputs)]
+        return [indexing.scatter(params, *inputs)]
     return _vmap(equation, inputs, lanes)
 
 
-def _stretch(x: Array, shape: tuple[int, ...]) -> Array:
-    if x.shape == shape:
-        return x
-    return lax.broadcast_in_dim(x, shape, range(len(shape) - x.ndim, len(shape)))
+def _by_rows(reduce: Callable[[Array], Array], combine: Callable[..., Array], x: Array) -> Array:
+    """A long reduction over the first axis, in short pieces, which are all that XLA vectorises."""
+    pieces = (len(x) - 1) // _ROWS
+
+    def add_piece(piece: Array, total: Array) -> Array:
+        rows = lax.dynamic_slice_in_dim(x, piece * _ROWS, _ROWS, allow_negative_indices=False)
+        return combine(total, reduce(rows))
+
+    return loop(pieces, add_piece, reduce(x[pieces * _ROWS :]))
 
 
-def _fold(name: str, x: Array) -> Array:
-    """Shorten a long reduction over the first axis by combining slices of it."""
-    while len(x) > _SHORT:
-        size = -(-len(x) // _FOLD)
-        if name == "reduce_sum":
-            x = jnp.pad(x, [(0, size * _FOLD - len(x))] + [(0, 0)] * (x.ndim - 1))
-        # The other reductions do not mind the last slices overlapping.
-        starts = (min(start, len(x) - size) for start in range(0, len(x), size))
-        folded = reduce(_REDUCTIONS[name], (x[start : start + size] for start in starts))
-        x = lax.optimization_barrier(folded)
-    return x
+def _branch(
+    usual: Any, rare: Any, taken: Array, operands: Sequence[Array], lanes: int, target: Target
+) -> list[Array]:
+    """Take the false branch always, and revise its results where a lane takes the true one."""
+    results = over_lanes(jaxpr_as_fun(usual), lanes, target)(*operands)
+    seldom = any(equation.params.get("name") == SELDOM for equation in rare.jaxpr.eqns)
+    if seldom and target is Target.ONE_KERNEL:
 
+        def revise_one(lane: Array, results: list[Array]) -> list[Array]:
+            own = [x if x.shape[-1] == 1 else at(x, lane) for x in operands]
+            revised = over_lanes(jaxpr_as_fun(rare), 1, target)(*own)
+            return [put(old, new, lane) for old, new in zip(results, revised, strict=True)]
 
-def _cond(taken: Array, branches: Sequence[Callable[..., Any]], operands: Sequence[Array]) -> Any:
-    """Skip the true branch unless some lane takes it."""
-    otherwise, compute = branches
+        return ListedLanes.numbered(stretch(taken, (lanes,)))[0].each(revise_one, results)
 
-    def mixed(*operands: Array) -> Any:
-        return jax.tree.map(partial(jnp.where, taken), compute(*operands), otherwise(*operands))
+    def revise(carry: tuple[Array, list[Array]]) -> tuple[Array, list[Array]]:
+        revised = over_lanes(jaxpr_as_fun(rare), lanes, target)(*operands)
+        return jnp.bool_(False), jax.tree.map(partial(jnp.where, taken), revised, carry[1])
 
-    return lax.cond(taken.astype(jnp.int32).max() > 0, mixed, otherwise, *operands)
-
-
-def _pick(operand: Array, index: Array, lanes: int) -> Array:
-    """`operand[index]` by comparisons, which vectorise where a gather does not."""
-    picked = operand[:1]
-    for row in range(1, len(operand)):
-        picked = jnp.where(index >= row, operand[row : row + 1], picked)
-    return jnp.broadcast_to(picked, (1, lanes))
-
-
-def _gather(equation: Any, operand: Array, indices: Array) -> Array:
-    params, axes = equation.params, equation.params["dimension_numbers"]
-    if operand.shape[-1] == 1:
-        return equation.primitive.bind(operand[..., 0], indices.swapaxes(-1, -2), **params)
-    indices = _stretch(indices, (*indices.shape[:-1], operand.shape[-1])).swapaxes(-1, -2)
-    axes = axes._replace(
-        operand_batching_dims=(*axes.operand_batching_dims, operand.ndim - 1),
-        start_indices_batching_dims=(*axes.start_indices_batching_dims, indices.ndim - 2),
-    )
-    changes = {"dimension_numbers": axes, "slice_sizes": (*params["slice_sizes"], 1)}
-    return equation.primitive.bind(operand, indices, **params | changes)
-
-
-def _scatter(equation: Any, operand: Array, indices: Array, updates: Array) -> Array:
-    params, axes = equation.params, equation.params["dimension_numbers"]
-    indices = indices.swapaxes(-1, -2)
-    axes = axes._replace(
-        operand_batching_dims=(*axes.operand_batching_dims, operand.ndim - 1),
-        scatter_indices_batching_dims=(*axes.scatter_indices_batching_dims, indices.ndim - 2),
-    )
-    return equation.primitive.bind(
-        operand, indices, updates, **params | {"dimension_numbers": axes}
-    )
+    # Unlike `cond`, a loop of at most one turn copies nothing when it is skipped.
+    wanted = taken.astype(jnp.int32).max() > 0
+    return lax.while_loop(lambda carry: carry[0], revise, (wanted, results))[1]
 
 
 def _vmap(equation: Any, inputs: list[Array], lanes: int) -> Sequence[Array]:

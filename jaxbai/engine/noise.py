@@ -40,10 +40,13 @@ def run_key(key: Array, seed: Array) -> RunKey:
     return lax.optimization_barrier(threefry(key, seed.astype(jnp.uint32), np.uint32(0)))
 
 
+def slot(arms: Array, stream: int) -> Array:
+    return jnp.asarray(arms, jnp.uint32) | np.uint32(stream << _ARM_BITS)
+
+
 def word_pairs(key: RunKey, pair: Array, arms: Array, stream: int) -> tuple[Array, Array]:
     """The words of steps 2·pair and 2·pair + 1, which one turn of the generator makes."""
-    slot = jnp.asarray(arms, jnp.uint32) | np.uint32(stream << _ARM_BITS)
-    return threefry(key, jnp.asarray(pair, jnp.uint32), slot)
+    return threefry(key, jnp.asarray(pair, jnp.uint32), slot(arms, stream))
 
 
 def words(key: RunKey, step: Array, arms: Array, stream: int) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 from jaxbai.bandits import Bandit, Observation
 from jaxbai.checks import MAX_COUNT
 from jaxbai.engine import noise
-from jaxbai.policies.base import MASKED_ARMS, Clock, Policy, Pull
+from jaxbai.policies.base import Clock, Policy, Pull
 from jaxbai.problem import Problem
 from jaxbai.statistics.sums import Sum
 from jaxbai.tree import Array, T, Tree, field
@@ -87,7 +87,10 @@ def step(
 
     `bits` gives the step's random words, where the caller has drawn them already.
     """
-    policy, problem, clock = setup.policy, setup.problem, run.clock
+    policy, bandit, problem, clock = setup.policy, setup.bandit, setup.problem, run.clock
+    if not bandit.shifts_bounds:  # With the bandit's own arrays, what both need is computed once.
+        problem = problem.replace(rewards=bandit.rewards, costs=bandit.costs)
+        setup = setup.replace(problem=problem)
     done, arm = policy.decide(problem, run.state, clock)
     pull = next_pull(setup, key, run)
     n_pulls = pull.mask.sum(dtype=jnp.int32)
@@ -99,7 +102,7 @@ def step(
     if bits is None:
         arms = problem.arms if pull.arms is None else pull.arms
         bits = partial(noise.words, key, clock.step, arms)
-    observation = pull.take(setup.bandit).sample(pull.round, bits)
+    observation = pull.take(bandit).sample(pull.round, bits)
     observation = jax.tree.map(lambda values: jnp.where(pull.mask, values, 0), observation)
     after = clock.after(pull)
 
@@ -119,9 +122,7 @@ def step(
 def learn(
     policy: Policy, problem: Problem, state: T, clock: Clock, pull: Pull, observation: Observation
 ) -> T:
-    """The policy's update, in the form that is fastest and with the types that it began with."""
-    if problem.n_arms <= MASKED_ARMS:
-        pull, observation = pull.spread(problem.n_arms, observation)
+    """The policy's update, with the types that its state began with."""
     updated = policy.update(problem, state, clock, pull, observation)
     return jax.tree.map(lambda new, old: jnp.asarray(new, old.dtype), updated, state)
 

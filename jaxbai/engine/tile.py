@@ -1,16 +1,21 @@
-"""A tile: a few hundred runs that step together, small enough to stay in cache."""
+"""A tile: runs that step together, few enough on a CPU to stay in cache."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from jaxbai.engine import noise
+from jaxbai.engine.ahead import draw_ahead
+from jaxbai.engine.cpu import Target, loop
 from jaxbai.engine.lanes import over_lanes
-from jaxbai.engine.step import RUNNING, Run, Setup, choose, next_pull, seat, step
+from jaxbai.engine.step import RUNNING, Run, Setup, begin, choose, next_pull, seat, step
 from jaxbai.tree import Array
+
+_MOVE = 96  # what moving a run costs, in steps of one arm
 
 
 class Tiling(NamedTuple):
@@ -23,7 +28,10 @@ class Tiling(NamedTuple):
     floor: int
     lanes: int
     block: int
-    on_cpu: bool
+    target: Target
+
+    def suits(self, needed: Array) -> Array:
+        return (needed > self.floor) & (needed <= self.width)
 
 
 class Tile:
@@ -33,20 +41,55 @@ class Tile:
         self.tiling = tiling
         self.narrowed = arms is not None
         self.arms = jnp.arange(tiling.width, dtype=jnp.int32)[:, None] if arms is None else arms
-        self.map = partial(over_lanes, lanes=tiling.lanes, store_shared=tiling.on_cpu)
+        self.map = partial(over_lanes, lanes=tiling.lanes, target=tiling.target)
         self.keys = keys
         priority = self.map(lambda *run: seat(*run).problem.priority)(setups, self.keys, self.arms)
         self.setups = setups.replace(
             problem=setups.problem.replace(arms=self.arms, priority=priority)
         )
 
+    def begin(self, keep_pulls: bool) -> Run:
+        return self.map(partial(begin, keep_pulls=keep_pulls))(self.setups)
+
+    def in_play(self, runs: Run) -> Array:
+        return self.map(lambda *run: next_pull(*run).mask)(self.setups, self.keys, runs)
+
+    def advance_until_idle(
+        self, runs: Run, taken: Array, others_wait: Array, budget: Array
+    ) -> tuple[Run, Array, Array]:
+        """Take blocks until no run suits, the budget is spent, or a regrouping would pay.
+
+        Gives the runs, how many arms each needs, and the budget left.
+        """
+        width, floor, lanes, block, target = self.tiling
+        # A run's own part of a step costs about two arms.
+        whole, spare = width + 2, width - floor
+        regrouping = 0.3 + 6 / whole if target is Target.ONE_KERNEL else 5  # steps
+        patience = jnp.where(others_wait, np.float32(regrouping), np.inf)
+
+        def advance(carry: Any) -> Any:
+            runs, _, wasted, budget, _ = carry
+            runs, needed = self.advance(runs)
+            suits = taken & self.tiling.suits(needed)
+            idle = jnp.where(suits, 0, jnp.where(needed == 0, whole, spare)).sum(dtype=jnp.int32)
+            wasted += idle.astype(jnp.float32) * (block / whole / lanes)
+            busy = suits.sum(dtype=jnp.int32) > 0
+            return runs, needed, wasted, budget - 1, busy & (wasted < patience) & (budget > 1)
+
+        start = (runs, jnp.zeros(lanes, jnp.int32), jnp.float32(0), budget, taken.any())
+        runs, needed, _, budget, _ = lax.while_loop(lambda carry: carry[-1], advance, start)
+        return runs, needed, budget
+
     def advance(self, runs: Run) -> tuple[Run, Array]:
         """Take a block of steps. Also gives how many arms each run then needs, or 0."""
         first_step = runs.clock.step
         pulls_all = jax.eval_shape(self.map(next_pull), self.setups, self.keys, runs).arms is None
         # Noise is cheapest drawn ahead, which needs to know the arms.
-        streams = self.setups.bandit.streams if pulls_all and self.tiling.on_cpu else 0
-        blocks = [self._draw_block(first_step, stream) for stream in range(streams)]
+        streams = self.setups.bandit.streams if pulls_all and self.tiling.target.is_cpu else 0
+        blocks = [
+            draw_ahead(self.keys, first_step, self.arms, stream, self.tiling.block)
+            for stream in range(streams)
+        ]
 
         def at_offset(runs: Run, offset: Array) -> Run:
             return runs.replace(clock=runs.clock._replace(step=first_step + offset))
@@ -58,34 +101,24 @@ class Tile:
             runs, recalled = at_offset(carry[0], offset), carry[1]
             if may_recall:
                 recalled |= self.map(_recalls)(self.setups, runs)
-            pairs = [lax.dynamic_index_in_dim(block, offset >> 1, 0, False) for block in blocks]
-            halves = [jnp.where(offset & 1 == 0, pair.real, pair.imag) for pair in pairs]
-            words = [lax.bitcast_convert_type(half, jnp.uint32) for half in halves]
+            words = [
+                lax.dynamic_index_in_dim(block, offset, 0, False, allow_negative_indices=False)
+                for block in blocks
+            ]
             runs = self.map(one_step)(self.setups, self.keys, runs, words)
             return runs.replace(clock=runs.clock._replace(step=None)), recalled
 
         may_recall = self.narrowed and self.setups.policy.may_recall
         start = runs.replace(clock=runs.clock._replace(step=None)), jnp.zeros_like(first_step, bool)
-        block = jnp.int32(self.tiling.block)
-        advanced, recalled = lax.fori_loop(jnp.int32(0), block, take_step, start)
-        advanced = at_offset(advanced, block)
+        advanced, recalled = loop(self.tiling.block, take_step, start)
+        advanced = at_offset(advanced, self.tiling.block)
         needed = self.map(_arms_needed)(self.setups, self.keys, advanced)
+        if self.tiling.floor:  # A young run may well end before a narrower tile repays the move.
+            young = advanced.clock.step < _MOVE // (self.tiling.width - self.tiling.floor)
+            needed = jnp.where(young & (needed > 0), jnp.maximum(needed, self.tiling.width), needed)
         if may_recall:  # The run takes this block again, with the same noise and all its arms.
             return choose(recalled, (runs, self.setups.problem.n_arms), (advanced, needed))
         return advanced, needed
-
-    def _draw_block(self, first_step: Array, stream: int) -> Array:
-        offsets = jnp.arange(self.tiling.block // 2, dtype=jnp.int32)[:, None, None]
-        words = noise.word_pairs(self.keys, (first_step >> 1) + offsets, self.arms, stream)
-        # A CPU loop has one output: as a complex number, both words come from one pass.
-        return lax.complex(*(lax.bitcast_convert_type(word, jnp.float32) for word in words))
-
-    def ranks(self, runs: Run) -> Array:
-        """A new position for each arm, with those still in play first."""
-        in_play = self.map(next_pull)(self.setups, self.keys, runs).mask
-        so_far = jnp.cumsum(in_play, axis=0, dtype=jnp.int32)
-        slot = jnp.arange(self.tiling.width, dtype=jnp.int32)[:, None]
-        return jnp.where(in_play, so_far - 1, so_far[-1] + slot - so_far)
 
 
 def _recalls(setup: Setup, run: Run) -> Array:

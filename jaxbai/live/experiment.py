@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxbai.live import file
 from jaxbai.live.ledger import Ledger
+from jaxbai.live.stepper import Step
 from jaxbai.live.terms import Terms
 from jaxbai.policies import Policy, Report
 from jaxbai.problem import Bounded, Noise
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MAX_BATCH = 1_000_000  # steps asked for at once
+MAX_IDLE = 10_000  # steps in a row that pull nothing
 _SETTINGS = ("arms", "rewards", "costs", "delta", "epsilon", "sample_cost", "key", "seed")
 
 
@@ -77,7 +79,8 @@ class Experiment:
         self._ledger = Ledger()
         self._offset = self._terms.offset(None)
         self._stepper = self._terms.start(self._offset)
-        self._first_rewards: dict[int, float] = {}
+        self._heard: set[int] = set()
+        self._highest_first: float | None = None
 
     @property
     def arms(self) -> tuple[Any, ...]:
@@ -95,9 +98,17 @@ class Experiment:
     def ask(self) -> list[Request]:
         """The pulls that await an answer. New ones come only when all of these have been told."""
         ledger = self._ledger
-        while not self.done and not ledger.waiting:
-            ledger.add(self._stepper.plan(int(self._terms.policy.steps_at_once)))
-            self._apply()  # A step may pull nothing.
+        planned = 0
+        while not self.done and not ledger.waiting:  # A step may pull nothing.
+            if planned >= MAX_IDLE:
+                raise RuntimeError(
+                    f"{type(self._terms.policy).__name__} has neither pulled nor stopped in "
+                    f"{planned:,} steps; to wait, a policy gives a later round"
+                )
+            steps = self._stepper.plan(int(self._terms.policy.steps_at_once))
+            planned += len(steps)
+            ledger.add(steps)
+            self._apply()
         return [
             Request(id, self.arms[entry.arm], entry.round) for id, entry in ledger.waiting.items()
         ]
@@ -124,30 +135,31 @@ class Experiment:
 
     def _apply(self) -> None:
         """Feed the policy every step whose answers, and all earlier ones, are in."""
-        ledger = self._ledger
-        steps = ledger.ready()
-        firsts = dict(self._first_rewards) if len(self._first_rewards) < len(self.arms) else None
-        offset, stepper, replay = self._offset, self._stepper, steps
-        if firsts is not None:
-            for step in steps:
-                for arm, answer in zip(step.arms, step.answers, strict=True):
-                    firsts.setdefault(arm, answer[0])
-            offset = self._terms.offset(max(firsts.values(), default=None))
-            if offset != self._offset:
-                stepper, replay = self._terms.start(offset), ledger.applied + steps
-        if steps:
-            stepper = stepper.after(
-                [
-                    step._replace(answers=self._terms.clipped(step.answers) - offset)
-                    for step in replay
-                ]
-            )
-            self._stepper, self._offset, self._first_rewards = (
-                stepper,
-                offset,
-                firsts or self._first_rewards,
-            )
-            ledger.mark_applied(steps, stepper.best)
+        steps = self._ledger.ready()
+        if not steps:
+            return
+        heard, highest_first = self._first_answers(steps)
+        offset, stepper, replay = self._terms.offset(highest_first), self._stepper, steps
+        if offset != self._offset:  # Start again, with the rewards centred anew.
+            stepper, replay = self._terms.start(offset), self._ledger.applied + steps
+        centred = [
+            step._replace(answers=self._terms.clipped(step.answers) - offset) for step in replay
+        ]
+        self._stepper = stepper.after(centred)
+        self._offset, self._highest_first = offset, highest_first
+        self._heard |= heard
+        self._ledger.mark_applied(steps, self._stepper.best)
+
+    def _first_answers(self, steps: list[Step]) -> tuple[set[int], float | None]:
+        """The arms that these steps hear from first, and the highest first reward of any arm."""
+        heard: set[int] = set()
+        highest = self._highest_first
+        for step in steps if len(self._heard) < len(self.arms) else ():
+            for arm, (reward, *_) in zip(step.arms, step.answers, strict=True):
+                if arm not in self._heard and arm not in heard:
+                    heard.add(arm)
+                    highest = reward if highest is None else max(highest, reward)
+        return heard, highest
 
     @property
     def _report(self) -> Report | None:
@@ -207,14 +219,12 @@ class Experiment:
             content = file.read(path)
             policy = rebuild(content["policy"]) if policy is None else policy
             experiment = cls(policy, **{name: rebuild(content[name]) for name in _SETTINGS})
-            if digest(given := experiment._terms.description()["policy"]) != digest(
-                content["policy"]
-            ):
+            given = experiment._terms.description()["policy"]
+            if digest(given) != digest(content["policy"]):
                 raise ValueError(f"it was run with {content['policy']}, not {given}")
             experiment._ledger = file.ledger_of(content, experiment._terms)
             experiment._apply()
-            if (
-                content["best"] is not None
-            ):  # What was decided stands, whatever the rule has become.
+            # What was decided stands, whatever the rule has become.
+            if content["best"] is not None:
                 experiment._ledger.best = experiment.arms.index(content["best"])
         return experiment

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.ad_checkpoint import checkpoint_name
 
 from jaxbai.bandits import Observation
 from jaxbai.checks import as_numbers, is_traced, require
@@ -14,6 +15,7 @@ from jaxbai.tree import Array, T, Tree, field_specs, map_with_specs
 
 # Up to here, updating every arm under a mask is faster than gathering and scattering a few.
 MASKED_ARMS = 12
+SELDOM = "seldom"  # The name on a branch's results that tells the engine so.
 
 
 class Clock(NamedTuple):
@@ -207,8 +209,14 @@ class Policy(Tree):
         return type(self).recalls is not Policy.recalls
 
 
-def where_needed(needed: Array, compute: Callable[[], T], otherwise: Callable[[], T]) -> T:
-    """A rare branch. `run` skips it whenever none of the runs that step together needs it."""
+def where_needed(
+    needed: Array, compute: Callable[[], T], otherwise: Callable[[], T], seldom: bool = False
+) -> T:
+    """A rare branch. `run` skips it whenever none of the runs that step together needs it.
+
+    If it is costly and only a few of them need it at once, `seldom` has those take it one by one.
+    """
     if not is_traced(needed):
         return compute() if needed else otherwise()
-    return jax.lax.cond(needed, compute, otherwise)
+    marked = (lambda: checkpoint_name(compute(), SELDOM)) if seldom else compute
+    return jax.lax.cond(needed, marked, otherwise)

@@ -9,8 +9,9 @@ from jaxbai.bandits import Observation
 from jaxbai.policies.base import Clock, Policy, Pull, Report, where_needed
 from jaxbai.policies.ratios import in_user_units, ratio_of, scaled
 from jaxbai.problem import Bounded, Problem
+from jaxbai.statistics import wealth
 from jaxbai.statistics.sums import Sum
-from jaxbai.statistics.wealth import Sums, bounded_evidence, symmetric_evidence
+from jaxbai.statistics.wealth import Sums
 from jaxbai.tree import Array, Tree, field
 
 # The share of pulls spent on random arms. They let a wrongly beaten best arm come back.
@@ -37,10 +38,12 @@ class Verdicts(Tree):
 
     Attributes:
         witness: That leader, if the test allowed epsilon and so holds only while it leads.
+        weakest: The cell of shares with the least evidence, when all were last tried.
     """
 
     evidence: Array = field(per_arm=True)
     witness: Array = field(per_arm=True)
+    weakest: Array = field(per_arm=True)
 
 
 class Betting(Policy):
@@ -72,7 +75,8 @@ class Betting(Policy):
     def init(self, problem: Problem) -> tuple[Record, Verdicts]:
         arms = problem.n_arms
         record = _record(problem, Sums(*[Sum.zeros(arms)] * 5), jnp.zeros(arms, jnp.int32))
-        return record, Verdicts(jnp.zeros(arms), jnp.full(arms, _ANYONE, jnp.int32))
+        cells = jnp.full(arms, wealth.MIDDLE_CELL, jnp.int32)
+        return record, Verdicts(jnp.zeros(arms), jnp.full(arms, _ANYONE, jnp.int32), cells)
 
     def select(
         self, problem: Problem, state: tuple[Record, Verdicts], clock: Clock, u: Array
@@ -100,20 +104,22 @@ class Betting(Policy):
         sums = Sums(*map(Sum.add, pulled.sums, (r, c, r * r, r * c, c * c)))
         record = pull.put(record, _record(problem, sums, pulled.count + 1))
 
+        # Testing every other step halves the work, for about 1% more pulls.
+        due = unbeaten & (clock.step > problem.n_arms) & (clock.step & 1 == 0)
+        tested = Pull(clock.round, due[None], rival[None])
+        last = tested.take(verdicts)
+
         def test() -> Verdicts:
             # Tests take turns: a plain one beats the rival for good, and one with epsilon sooner.
             lenient = (clock.step & 2 > 0) & (problem.epsilon > 0)
-            pair = [
-                Sums(*(Sum(total.parts[arm]).value for total in record.sums))
-                for arm in (leader, rival)
-            ]
-            evidence = _evidence(problem, pair[0], pair[1], jnp.where(lenient, problem.epsilon, 0))
-            return Verdicts(evidence[None], jnp.where(lenient, leader, _ANYONE)[None])
+            pair = [Sums(*(total.value[arm] for total in record.sums)) for arm in (leader, rival)]
+            epsilon = jnp.where(lenient, problem.epsilon, 0)
+            evidence, weakest = _test(problem, *pair, epsilon, last.weakest[0], due)
+            return Verdicts(
+                evidence[None], jnp.where(lenient, leader, _ANYONE)[None], weakest[None]
+            )
 
-        # Testing is most of the work, and doing it every other step costs about 1% more pulls.
-        due = unbeaten & (clock.step > problem.n_arms) & (clock.step & 1 == 0)
-        verdict = where_needed(due, test, lambda: Verdicts(jnp.zeros(1), jnp.zeros(1, jnp.int32)))
-        return record, Pull(clock.round, due[None], rival[None]).put(verdicts, verdict)
+        return record, tested.put(verdicts, where_needed(due, test, lambda: last))
 
     def decide(
         self, problem: Problem, state: tuple[Record, Verdicts], clock: Clock
@@ -191,9 +197,19 @@ def _contest(problem: Problem, record: Record, verdicts: Verdicts) -> tuple[Arra
     return leader, problem.argmax(closeness), closeness.max() > -jnp.inf
 
 
-def _evidence(problem: Problem, leader: Sums, rival: Sums, epsilon: Array) -> Array:
-    epsilon = epsilon / _in_user_units(problem, 1.0)
-    if not isinstance(problem.rewards, Bounded):
-        return symmetric_evidence(leader, rival, epsilon)
-    least_cost = 1.0 if problem.costs is None else problem.costs.low / problem.costs.high
-    return bounded_evidence(leader, rival, epsilon, least_cost)
+def _test(
+    problem: Problem, leader: Sums, rival: Sums, epsilon: Array, weakest: Array, due: Array
+) -> tuple[Array, Array]:
+    """The evidence against the rival, and the cell that it comes from.
+
+    The cell that failed last time usually fails again, and the others then need no trying.
+    """
+    least_cost = None
+    if isinstance(problem.rewards, Bounded):
+        least_cost = 1.0 if problem.costs is None else problem.costs.low / problem.costs.high
+    bet = leader, rival, epsilon / _in_user_units(problem, 1.0), least_cost
+    at_most = wealth.evidence_in_cell(*bet, weakest)
+    promising = due & (at_most > _threshold(problem))
+    return where_needed(
+        promising, lambda: wealth.evidence(*bet), lambda: (at_most, weakest), seldom=True
+    )

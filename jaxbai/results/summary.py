@@ -12,6 +12,7 @@ from jaxbai.results.tally import MEASURES, Tally
 from jaxbai.tree import Array
 
 QUANTILES = (5, 50, 95)
+Z95 = 1.96  # standard errors in half of a 95% interval
 
 
 def summarize_result(result: Result) -> pd.DataFrame:

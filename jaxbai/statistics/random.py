@@ -3,7 +3,7 @@
 `jax.random` runs the same generator on a CPU as a rolled loop, several times slower.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import jax.numpy as jnp
 import numpy as np
@@ -27,6 +27,14 @@ _QUANTILE = (
 
 def threefry(key: Sequence[Array], first: Array, second: Array) -> tuple[Array, Array]:
     """Threefry-2x32-20: two random words from a two-word key and a two-word counter."""
+    *_, words = threefry_rounds(key, first, second)
+    return words
+
+
+def threefry_rounds(
+    key: Sequence[Array], first: Array, second: Array
+) -> Iterator[tuple[Array, Array]]:
+    """The generator's state after each round, and last of all its output."""
     words = (key[0], key[1], key[0] ^ key[1] ^ _KEY_PARITY)
     x, y = jnp.broadcast_arrays(first + words[0], second + words[1])
     for group in range(1, 6):
@@ -35,9 +43,10 @@ def threefry(key: Sequence[Array], first: Array, second: Array) -> tuple[Array, 
             left = lax.shift_left(y, np.uint32(shift))
             right = lax.shift_right_logical(y, np.uint32(32 - shift))
             y = lax.bitwise_xor(lax.bitwise_or(left, right), x)
+            yield x, y
         x = x + words[group % 3]
         y = y + (words[(group + 1) % 3] + np.uint32(group))
-    return x, y
+    yield x, y
 
 
 def uniform(bits: Array) -> Array:

@@ -15,6 +15,7 @@ from jaxbai.statistics.elementary import exp_below, log
 from jaxbai.tree import Array
 
 _CELLS = 32
+MIDDLE_CELL = _CELLS // 2
 
 
 class Sums(NamedTuple):
@@ -71,13 +72,41 @@ _ANY_STAKES = np.append(0, 2.0**_OCTAVES)
 _SYMMETRIC = Bets.mixing(_ANY_STAKES, _ANY_STAKES**2 / 2, np.append(1, 1 / (1 + _OCTAVES**2 / 3)))
 
 
-def bounded_evidence(leader: Sums, rival: Sums, epsilon: Array, least_cost: Array) -> Array:
-    """A floor, over every share, on the pair's log-wealth, for data in [0, 1].
+def evidence(
+    leader: Sums, rival: Sums, epsilon: Array, least_cost: Array | None
+) -> tuple[Array, Array]:
+    """A floor, over every share, on the pair's log-wealth; and the cell of shares where it is least.
 
-    The leader's wealth falls with the share and the rival's rises, so each cell takes the
-    leader's at its top and the rival's at its bottom.
+    `least_cost` is None for Gaussian data. Any other lie in [0, 1].
     """
-    shares = _grid(leader, rival, epsilon)
+    points = jnp.arange(-1, _CELLS + 2) if least_cost is None else jnp.arange(_CELLS + 1)
+    cells, outside = _floors(leader, rival, epsilon, least_cost, points)
+    weakest = jnp.where(cells == cells.min(), points[:-1], points[0]).max()
+    return jnp.minimum(cells.min(), outside), weakest.astype(jnp.int32)
+
+
+def evidence_in_cell(
+    leader: Sums, rival: Sums, epsilon: Array, least_cost: Array | None, cell: Array
+) -> Array:
+    """The floor over one cell, which `evidence` cannot exceed."""
+    return _floors(leader, rival, epsilon, least_cost, cell + jnp.arange(2))[0][0]
+
+
+def _floors(
+    leader: Sums, rival: Sums, epsilon: Array, least_cost: Array | None, points: Array
+) -> tuple[Array, Array]:
+    """Floors between neighbouring `points` of the grid, and outside them all."""
+    if least_cost is None:
+        return _symmetric_floors(leader, rival, epsilon, points), jnp.inf
+    return _bounded_floors(leader, rival, epsilon, least_cost, points)
+
+
+def _bounded_floors(
+    leader: Sums, rival: Sums, epsilon: Array, least_cost: Array, points: Array
+) -> tuple[Array, Array]:
+    # The leader's wealth falls with the share and the rival's rises, so each cell takes the
+    # leader's at its top and the rival's at its bottom.
+    shares = _grid(leader, rival, epsilon, points)
     total, squares = leader.of_y(shares)
     scale = jnp.maximum(shares, 1e-12)
     above = _log_sum_exp(_BOUNDED.exponents(total / scale, squares / scale**2))
@@ -90,28 +119,28 @@ def bounded_evidence(leader: Sums, rival: Sums, epsilon: Array, least_cost: Arra
     below = jnp.where(raised > (1 + 1e-6) * highest, jnp.inf, below)  # No arm can be that good.
 
     unspent = _BOUNDED.log_weights[0]
-    outside = jnp.minimum(above.max(), below.max()) + unspent
-    return jnp.minimum(jnp.min(above[1:] + below[:-1]), outside)
+    return above[1:] + below[:-1], jnp.minimum(above.max(), below.max()) + unspent
 
 
-def symmetric_evidence(leader: Sums, rival: Sums, epsilon: Array) -> Array:
-    """The same for Gaussian data. Each exponent is concave, so it is least at an end of a cell."""
-    shares = jnp.concatenate([jnp.zeros(1), _grid(leader, rival, epsilon), jnp.ones(1)])
+def _symmetric_floors(leader: Sums, rival: Sums, epsilon: Array, points: Array) -> Array:
+    # Each exponent is concave, so it is least at an end of a cell. The outer cells reach 0 and 1.
+    shares = _grid(leader, rival, epsilon, points)
+    shares = jnp.where(points < 0, 0, jnp.where(points > _CELLS, 1, shares))
     total, squares = rival.of_y(_raised(shares, epsilon))
 
     def least(total: Array, squares: Array) -> Array:
         ends = (_SYMMETRIC.exponents(total[end], squares[end]) for end in (np.s_[1:], np.s_[:-1]))
         return _log_sum_exp(list(map(jnp.minimum, *ends)))
 
-    return jnp.min(least(*leader.of_y(shares)) + least(-total, squares))
+    return least(*leader.of_y(shares)) + least(-total, squares)
 
 
-def _grid(leader: Sums, rival: Sums, epsilon: Array) -> Array:
-    """Shares from the rival's estimate, less epsilon, up to the leader's."""
+def _grid(leader: Sums, rival: Sums, epsilon: Array, points: Array) -> Array:
+    """Shares from the rival's estimate less epsilon, at point 0, to the leader's at `_CELLS`."""
     share = rival.share
     fall = jnp.minimum(epsilon * (1 - share), share)
     low = (share - fall) / jnp.maximum(1 - fall, 1e-30)
-    return low + jnp.maximum(leader.share - low, 0) * np.linspace(0, 1, _CELLS + 1)
+    return low + jnp.maximum(leader.share - low, 0) * (points / _CELLS)
 
 
 def _raised(share: Array, epsilon: Array) -> Array:

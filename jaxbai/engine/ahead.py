@@ -1,0 +1,52 @@
+"""A block of steps' random words, drawn at the full speed of a CPU core.
+
+Threefry is one long chain of operations, each waiting for the last, so a core is busy only with
+several chains in one loop. XLA gives each result a loop of its own, unless they come from one
+reduction. So we reduce two copies of the inputs, and draw where the copies meet.
+"""
+
+from collections.abc import Sequence
+from functools import partial, reduce
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxbai.engine.cpu import hidden_zero
+from jaxbai.engine.noise import RunKey, slot
+from jaxbai.statistics.random import threefry_rounds
+from jaxbai.tree import Array
+
+_MARK = np.uint32(1 << 31)  # No step has this bit, and it tells an input from an initial zero.
+
+
+def draw_ahead(key: RunKey, first_step: Array, arms: Array, stream: int, steps: int) -> Array:
+    """The words of these arms for an even number of steps, from an even step on."""
+    inputs = [first_step.astype(jnp.uint32) | _MARK, slot(arms, stream), *key]
+    inputs += [np.uint32(0)] * (steps - len(inputs))
+    shape = jnp.broadcast_shapes(*map(np.shape, inputs))
+    copies = tuple(jnp.broadcast_to(x, (2, *shape)) for x in inputs)
+    zeros = (np.uint32(0),) * len(copies)
+    # Keep every result: StableHLO takes exponential time to remove an unused one.
+    words = lax.reduce(copies, zeros, partial(_meet, steps), (0,))
+    return jnp.stack(words)
+
+
+def _meet(steps: int, left: Sequence[Array], right: Sequence[Array]) -> tuple[Array, ...]:
+    """All zeros is the identity, so the result is the same in any order of reduction."""
+    has_left, has_right = (reduce(lax.bitwise_or, side) != 0 for side in (left, right))
+    drawn = [*_woven(right[2:4], (right[0] & ~_MARK) >> 1, right[1], steps // 2), *right[steps:]]
+    return tuple(
+        lax.select(has_left & has_right, word, one | other)
+        for word, one, other in zip(drawn, left, right, strict=True)
+    )
+
+
+def _woven(key: Sequence[Array], pair: Array, slot: Array, pairs: int) -> list[Array]:
+    """XLA writes out one operand whole before the next. A zero that takes from each chain in turn
+    makes it interleave them."""
+    chains = [threefry_rounds(key, pair + np.uint32(n), slot) for n in range(pairs)]
+    rounds = list(zip(*chains, strict=True))
+    zero = hidden_zero(reduce(lax.bitwise_xor, (y for states in rounds[1::2] for _, y in states)))
+    first, *others = (word for state in rounds[-1] for word in state)
+    return [zero | first, *others]
