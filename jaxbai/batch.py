@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -50,15 +49,12 @@ class Batch:
             "key": self.key,
         }
 
+        self._driver: Driver | None = None
         self._n_arms = bandit.n_arms
         self._acceptable = np.broadcast_to(
             self.job.acceptable, (*self.seeds.batch, self._n_arms)
         ).ravel()
         self._sample_cost = np.broadcast_to(checked["sample_cost"], self.seeds.batch).ravel()
-
-    @cached_property
-    def _driver(self) -> Driver:
-        return Driver(self.job, self.seeds, self.key, self.keep_pulls)
 
     def simulate(
         self, runs: range, deliver: Callable[[range, Array, Result], None], bar: tqdm
@@ -70,6 +66,8 @@ class Batch:
             correct = self._acceptable.take(row * np.int64(self._n_arms) + ended.arm, mode="clip")
             deliver(numbers, instance, Result.of(ended, correct, self._sample_cost[row]))
 
+        # Not a `cached_property`, whose lock in Python 3.11 lets only one thread compile at a time.
+        self._driver = self._driver or Driver(self.job, self.seeds, self.key, self.keep_pulls)
         self._driver.drive(runs, grade, bar.update)
 
 

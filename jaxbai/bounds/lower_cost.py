@@ -1,7 +1,7 @@
 """A lower bound on rounds + c·pulls under decreasing variance. docs/proofs.md has the proof."""
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtri, roots_legendre
 
 from jaxbai.bandits import Gaussian
 from jaxbai.bounds.characteristic import characteristic_time, kl
@@ -32,7 +32,7 @@ def cost(bandit: Gaussian, delta: Array = 0.01, sample_cost: Array = 1.0) -> Arr
     # Integrate, over the chance q of having stopped rightly, the least cost that allows it.
     span = np.maximum(1 - 2 * delta, 0)
     total = 0.0
-    for node, weight in zip(*np.polynomial.legendre.leggauss(128), strict=True):
+    for node, weight in zip(*roots_legendre(128), strict=True):
         q = np.minimum(delta + span * (node + 1) / 2, 1 - 1e-16)
         precision = np.maximum(
             (2 * (ndtri(q) - ndtri(delta)) / bandit.gap) ** 2, unit_time * kl(q, delta)

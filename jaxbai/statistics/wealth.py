@@ -75,7 +75,7 @@ _SYMMETRIC = Bets.mixing(_ANY_STAKES, _ANY_STAKES**2 / 2, np.append(1, 1 / (1 + 
 def evidence(
     leader: Sums, rival: Sums, epsilon: Array, least_cost: Array | None
 ) -> tuple[Array, Array]:
-    """A floor, over every share, on the pair's log-wealth; and the cell of shares where it is least.
+    """A floor, over every share, on the pair's log-wealth, and the cell where it is least.
 
     `least_cost` is None for Gaussian data. Any other lie in [0, 1].
     """
