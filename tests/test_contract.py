@@ -3,15 +3,15 @@
 import itertools
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from cases import assert_same_runs, every_case
 
 import jaxbai as jb
 from jaxbai.engine.job import instances_last, make_job, to_device_types
-from jaxbai.engine.layout import choose_layout, first_run, one_instance, signature
-from jaxbai.engine.pool import Queue, store_row, work
+from jaxbai.engine.kernels import allocate
+from jaxbai.engine.layout import choose_layout, one_instance, signature
+from jaxbai.engine.pool import Pool, Queue, work
 
 SETTINGS = {"delta": 0.1, "key": 7}
 
@@ -74,14 +74,12 @@ def test_the_pool_lowers_for_gpu_and_tpu(policy, bandit):
     layout = choose_layout(setups, 10**7, on_cpu=False)
     assert len(layout.tilings) > 1 or not policy.narrows or bandit.n_arms < 4
 
-    run = jax.eval_shape(lambda s: first_run(s, True)[-1], one_instance(*signature(setups)))
-    row = store_row(run, layout.tilings[0])
-
     def everything(setups, key, column):
-        store = jax.tree.map(lambda x: jnp.zeros((layout.size, *x.shape), x.dtype), row)
-        queue = Queue(column, column[:1], column, column)
-        for tiling in layout.tilings:
-            store = work(setups, key, store, queue, column[0], tiling=tiling)
+        store, all_seats = allocate(one_instance(*signature(setups)), layout, keep_pulls=True)
+        queue = Queue(column, column[0], column, column)
+        for tiling, seats in zip(layout.tilings, all_seats, strict=True):
+            pool = Pool(store, seats, column[1])
+            store = work(setups, key, pool, queue, column[2], tiling=tiling).store
         return store.needed
 
     leaves, structure = jax.tree.flatten(setups)

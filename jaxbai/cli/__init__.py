@@ -1,6 +1,7 @@
 """The `jaxbai` command."""
 
 import argparse
+import gc
 import signal
 from collections.abc import Sequence
 
@@ -24,4 +25,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
 def script() -> None:
     """`main` as a process of its own, which Ctrl-C ends at once and without a traceback."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    gc.freeze()  # Tracing sets off many collections, which need not walk all that was imported.
     main()

@@ -8,6 +8,7 @@ reduction. So we reduce two copies of the inputs, and draw where the copies meet
 from collections.abc import Sequence
 from functools import partial, reduce
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -32,6 +33,7 @@ def draw_ahead(key: RunKey, first_step: Array, arms: Array, stream: int, steps: 
     return jnp.stack(words)
 
 
+@partial(jax.jit, static_argnums=0)
 def _meet(steps: int, left: Sequence[Array], right: Sequence[Array]) -> tuple[Array, ...]:
     """All zeros is the identity, so the result is the same in any order of reduction."""
     has_left, has_right = (reduce(lax.bitwise_or, side) != 0 for side in (left, right))

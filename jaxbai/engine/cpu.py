@@ -20,6 +20,7 @@ OPTIONS = {
         [
             "cpu-parallel-task-assigner",  # each call keeps to its own core
             "tree_reduction_rewriter",  # adds loops to compile, and no speed
+            "while-loop-invariant-code-motion",  # the same
             "dot-library-rewriter",  # would hand reductions to a library, unfused
         ]
     ),

@@ -16,9 +16,10 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxbai.engine.job import Job, instances_last, to_device_types
 from jaxbai.engine.kernels import Kernels, compile_kernels
 from jaxbai.engine.layout import choose_layout
-from jaxbai.engine.pool import UNSTARTED, Queue, Store
+from jaxbai.engine.pool import Pool, Queue
 from jaxbai.engine.seeds import Seeds
 from jaxbai.engine.step import Run
+from jaxbai.engine.store import UNSTARTED, Seats, Store
 from jaxbai.tree import Array
 
 _SECONDS_A_CALL = 0.1  # short enough for progress and Ctrl-C
@@ -90,64 +91,64 @@ class Driver:
         report: Callable[[int], None],
         cancelled: threading.Event,
     ) -> None:
-        spares = _spare_stores(self.kernels)
+        spares = _spare_memory(self.kernels)
         try:
-            store = spares.pop()
+            store, seats = spares.pop()
         except IndexError:
-            store = self.kernels.new_store()
+            store, seats = self.kernels.allocate()
         instance, seed = self.seeds.locate(numbers)
         who = self._deal(instance), self._deal(seed)
         unfinished = len(numbers)
         needed = self._deal(np.full(unfinished, UNSTARTED, np.int32))
         store = store._replace(needed=needed)
-        while unfinished:
-            if cancelled.is_set():
-                return
-            store, needed = self._work_widest(store, needed, who)
-            remaining = int(np.count_nonzero(needed))
-            report(unfinished - remaining)
-            unfinished = remaining
+        while unfinished:  # The runs that need the most arms go first.
+            most = needed.max()
+            rung = sum(tiling.floor >= most for tiling in self.layout.tilings)
+            queue = _queue(needed > self.layout.tilings[rung].floor, *who)
+            pool, busy = Pool(store, seats[rung], np.zeros_like(queue.length)), True
+            while busy:
+                if cancelled.is_set():
+                    return
+                pool, busy = self._work(rung, pool, queue)
+                needed = np.array(pool.store.needed)
+                remaining = int(np.count_nonzero(needed))
+                report(unfinished - remaining)
+                unfinished = remaining
+            store, seats[rung], _ = pool
         ended = store.runs.replace(state=None, clock=store.runs.clock._replace(step=None))
         deliver(numbers, instance, jax.tree.map(partial(self._collect, len(numbers)), ended))
-        spares.append(store)
+        spares.append((store, seats))
 
-    def _work_widest(
-        self, store: Store, needed: Array, who: tuple[Array, Array]
-    ) -> tuple[Store, Array]:
-        """Spend one call on the runs that need the most arms."""
-        most = needed.max()
-        rung = sum(tiling.floor >= most for tiling in self.layout.tilings)
-        floor = self.layout.tilings[rung].floor
-        waiting = (needed > floor).reshape(self.n_devices, -1)
-        places = np.zeros(waiting.shape, np.int32)
-        length = np.zeros(self.n_devices, np.int32)
-        for device, found in enumerate(map(np.flatnonzero, waiting)):
-            places[device, : len(found)], length[device] = found, len(found)
-        queue = Queue(places.ravel(), length, *who)
-
+    def _work(self, rung: int, pool: Pool, queue: Queue) -> tuple[Pool, bool]:
+        """One call of a kernel, and whether runs remain. The next is sized by this one's time."""
         budget, began = self.budgets[rung], time.perf_counter()
-        store = self.kernels.work[rung](self.setups, self.key, store, queue, np.int32(budget))
-        needed = np.array(store.needed)
-        if self.layout.tilings[rung].width >= (most := needed.max()) > floor or most == UNSTARTED:
+        pool = self.kernels.work[rung](self.setups, self.key, pool, queue, np.int32(budget))
+        if busy := bool(np.array(pool.seats.taken).any()):
             scale = min(8, _SECONDS_A_CALL / (time.perf_counter() - began))
             self.budgets[rung] = max(1, round(budget * scale))
-        return store, needed
+        return pool, busy
 
     def _deal(self, values: Array) -> Array:
-        """Deal a chunk's values round the devices, and pad with zeros."""
+        """Deal a chunk's values round the devices, a row each, and pad with zeros."""
         padded = np.zeros((self.layout.size, self.n_devices), values.dtype)
         padded.ravel()[: len(values)] = values
-        return padded.T.ravel()
+        return padded.T
 
     def _collect(self, count: int, leaf: Array) -> Array:
         """Undo `_deal`."""
-        by_device = np.asarray(leaf).reshape(self.n_devices, -1, *leaf.shape[1:])
-        return by_device.swapaxes(0, 1).reshape(leaf.shape)[:count]
+        return np.asarray(leaf).swapaxes(0, 1).reshape(-1, *leaf.shape[2:])[:count]
+
+
+def _queue(waiting: Array, instance: Array, seed: Array) -> Queue:
+    places, length = np.zeros(waiting.shape, np.int32), np.zeros(len(waiting), np.int32)
+    for device, found in enumerate(map(np.flatnonzero, waiting)):
+        places[device, : len(found)], length[device] = found, len(found)
+    return Queue(places, length, instance, seed)
 
 
 @lru_cache(maxsize=1)
-def _spare_stores(kernels: Kernels) -> list[Store]:
-    """The latest job's stores. Fresh memory would take longer to map than short runs take."""
+def _spare_memory(kernels: Kernels) -> list[tuple[Store, list[Seats]]]:
+    """What the latest job allocated. Fresh memory takes longer to map than short runs take."""
     return []
 
 

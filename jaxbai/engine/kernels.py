@@ -1,4 +1,7 @@
-"""The pool, compiled for a layout and sharded over the devices. New values never recompile."""
+"""The pool, compiled for a layout and sharded over the devices. New values never recompile.
+
+A pool or a queue here has a first axis more than `work` knows of, with an entry a device.
+"""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -7,24 +10,24 @@ from functools import lru_cache, partial
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxbai.engine import cpu
 from jaxbai.engine.layout import Layout, first_run, one_instance, signature
-from jaxbai.engine.pool import Queue, Store, store_row, work
+from jaxbai.engine.pool import Pool, Queue, work
 from jaxbai.engine.step import Setup
+from jaxbai.engine.store import Seats, Store, empty_seats, empty_store
 from jaxbai.engine.tile import Tiling
-from jaxbai.tree import Array
+from jaxbai.tree import Array, T
 
 
 @dataclass(frozen=True, eq=False)
 class Kernels:
-    """What makes an empty store, and `work` for each tiling."""
+    """What makes an empty store with seats for each tiling, and `work` for each tiling."""
 
-    new_store: Callable[[], Store]
-    work: tuple[Any, ...]
+    allocate: Callable[[], tuple[Store, list[Seats]]]
+    work: tuple[Callable[..., Pool], ...]
 
 
 def compile_kernels(
@@ -33,46 +36,61 @@ def compile_kernels(
     return _compile(*signature((setups, key)), layout, keep_pulls, mesh, jax.enable_x64.value)
 
 
+def allocate(setup: Setup, layout: Layout, keep_pulls: bool) -> tuple[Store, list[Seats]]:
+    """One device's store, and its seats for each tiling. It reads only the shapes of one setup."""
+    run = jax.eval_shape(partial(first_run, keep_pulls=keep_pulls), setup)[-1]
+    seats = [empty_seats(run, tiling, tiling is layout.tilings[0]) for tiling in layout.tilings]
+    return empty_store(run, layout.size, layout.tilings), seats
+
+
 @lru_cache(maxsize=128)
 def _compile(
     structure: Any, shapes: Any, layout: Layout, keep_pulls: bool, mesh: Mesh, x64: bool
 ) -> Kernels:
-    def shared(shape: tuple[int, ...], dtype: Any) -> Any:
-        return jax.ShapeDtypeStruct(shape, dtype, sharding=NamedSharding(mesh, PartitionSpec()))
+    everywhere, split = PartitionSpec(), PartitionSpec(*mesh.axis_names)
 
-    def split(*row: int, dtype: Any = np.int32, rows: int = layout.size) -> Any:
-        sharding = NamedSharding(mesh, PartitionSpec(*mesh.axis_names))
-        return jax.ShapeDtypeStruct((rows * mesh.size, *row), dtype, sharding=sharding)
+    def array(spec: PartitionSpec, shape: tuple[int, ...], dtype: Any = np.int32) -> Any:
+        return jax.ShapeDtypeStruct(shape, dtype, sharding=NamedSharding(mesh, spec))
 
-    setups, key = jax.tree.unflatten(structure, [shared(*shape) for shape in shapes])
-    run = jax.eval_shape(
-        partial(first_run, keep_pulls=keep_pulls), one_instance(structure, shapes)[0]
-    )
-    store = jax.tree.map(
-        lambda x: split(*x.shape, dtype=x.dtype), store_row(run[-1], layout.tilings[0])
-    )
-    queue = Queue(split(), split(rows=1), split(), split())
-    arguments = (setups, key, store, queue, shared((), np.int32))
-    specs = jax.tree.map(lambda x: x.sharding.spec, arguments)
-
-    def lower(tiling: Tiling) -> Any:
-        function = partial(work, tiling=tiling)
+    def lower(function: Any, specs: Any, *arguments: Any, **options: Any) -> Any:
         sharded = jax.shard_map(
-            cpu.as_one_kernel(function) if tiling.target is cpu.Target.ONE_KERNEL else function,
-            mesh=mesh,
-            in_specs=specs,
-            out_specs=specs[2],
-            check_vma=False,
+            function, mesh=mesh, in_specs=specs, out_specs=split, check_vma=False
         )
-        options = cpu.OPTIONS if tiling.target.is_cpu else None
-        return jax.jit(sharded, donate_argnums=2, compiler_options=options).lower(*arguments)
+        compiler = cpu.OPTIONS if layout.tilings[0].target.is_cpu else None
+        return jax.jit(sharded, compiler_options=compiler, **options).lower(*arguments)
+
+    setup = one_instance(structure, shapes)[0]
+    allocating = lower(lambda: _on_device(allocate(setup, layout, keep_pulls)), ())
+    store, all_seats = jax.tree.map(lambda x: array(split, x.shape, x.dtype), allocating.out_info)
+    fixed = jax.tree.unflatten(structure, [array(everywhere, *shape) for shape in shapes])
+    column, counter = array(split, (mesh.size, layout.size)), array(split, (mesh.size,))
+
+    def lower_work(tiling: Tiling, seats: Seats) -> Any:
+        return lower(
+            partial(_work, tiling),
+            (everywhere, everywhere, split, split, everywhere),
+            *fixed,
+            Pool(store, seats, counter),
+            Queue(column, counter, column, column),
+            array(everywhere, ()),
+            donate_argnums=2,
+        )
 
     # Compiling releases the interpreter, so it overlaps with tracing the next kernel.
     with ThreadPoolExecutor() as threads:
-        working = [threads.submit(lower(tiling).compile) for tiling in layout.tilings]
-        shardings = jax.tree.map(lambda x: x.sharding, store)
-        new_store = jax.jit(
-            lambda: jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), store),
-            out_shardings=shardings,
-        )
-        return Kernels(new_store.lower().compile(), tuple(future.result() for future in working))
+        lowered = map(lower_work, layout.tilings, all_seats)
+        working = [threads.submit(kernel.compile) for kernel in lowered]
+        return Kernels(allocating.compile(), tuple(future.result() for future in working))
+
+
+def _work(
+    tiling: Tiling, setups: Setup, key: Array, pool: Pool, queue: Queue, budget: Array
+) -> Pool:
+    function: Callable[..., Pool] = partial(work, tiling=tiling)
+    if tiling.target is cpu.Target.ONE_KERNEL:
+        function = cpu.as_one_kernel(function)
+    return _on_device(function(setups, key, *jax.tree.map(lambda x: x[0], (pool, queue)), budget))
+
+
+def _on_device(tree: T) -> T:
+    return jax.tree.map(lambda x: x[None], tree)

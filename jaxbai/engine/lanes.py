@@ -72,7 +72,6 @@ def _evaluate(graph: Graph, arguments: Sequence[Array], target: Target) -> list[
             outputs[node] = [node.constant[..., None]]
             continue
         results = _apply(node.equation, [outputs[source][at] for source, at in node.inputs], target)
-        # What all lanes share is left for XLA to lift out of the loop.
         keep = node in shared and results[0].shape[-1] > 1
         outputs[node] = list(map(stored, results)) if keep else results
     return [outputs[node][index] for node, index in graph.outputs]

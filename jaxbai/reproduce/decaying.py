@@ -1,7 +1,5 @@
 """The four experiments of the decreasing-variance paper."""
 
-from collections import defaultdict
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -49,38 +47,26 @@ POINTS = (
 )
 
 
-def batches() -> Iterator[tuple[list[Point], Gaussian, Array]]:
-    """The points that share a number of arms, with their bandits and sample costs as one batch."""
-    groups = defaultdict(list)
-    for point in POINTS:
-        groups[point.arms].append(point)
-    for points in groups.values():
-        bandit = Gaussian([p.means for p in points], [[p.sigma] for p in points], decay=1.0)
-        yield points, bandit, np.array([p.sample_cost for p in points], float)
-
-
 def simulate(seeds: int = SEEDS) -> pd.DataFrame:
     """A row for each point and policy."""
 
-    def rows(policy: Policy, points: list[Point], bandit: Gaussian, cost: Array) -> pd.DataFrame:
-        name = type(policy).__name__
+    def row(kind: type[Policy], point: Point) -> pd.DataFrame:
+        name, bandit, cost = kind.__name__, point.bandit, point.sample_cost
+        policy = WTCS(bandit.gap) if kind is WTCS else kind()
         result = run(policy, bandit, delta=DELTA, sample_cost=cost, seeds=seeds, progress=False)
+        setting = pd.DataFrame([point])[["experiment", "value"]].assign(policy=name)
         theorem = _THEOREMS[name](bandit, DELTA, cost) if name in _THEOREMS else np.nan
-        setting = pd.DataFrame(points)[["experiment", "value"]].assign(policy=name)
-        return setting.join(result.replace(inputs=None).summary()).assign(
-            theorem=theorem, lower_bound=bounds.cost(bandit, DELTA, cost)
-        )
+        return setting.join(result.summary()).assign(theorem=theorem, lower_bound=floors[point])
 
+    def rows(kind: type[Policy], arms: int) -> pd.DataFrame:
+        """The points that share one compilation."""
+        return pd.concat(row(kind, point) for point in POINTS if point.arms == arms)
+
+    floors = {point: bounds.cost(point.bandit, DELTA, point.sample_cost) for point in POINTS}
     jobs = [
-        partial(rows, policy, points, bandit, cost)
-        for points, bandit, cost in batches()
-        for policy in (
-            WTCS(bandit.gap),
-            PSWSE(),
-            SuccessiveElimination(),
-            LUCB(),
-            PacedElimination(),
-        )
+        partial(rows, kind, arms)
+        for arms in dict.fromkeys(point.arms for point in POINTS)
+        for kind in (WTCS, PSWSE, SuccessiveElimination, LUCB, PacedElimination)
     ]
     return in_order(gather(jobs, "decaying"))
 

@@ -34,6 +34,7 @@ def log2_parts(x: Array) -> tuple[Array, Array]:
 
 
 @jax.custom_jvp
+@jax.jit
 def log(x: Array) -> Array:
     """The logarithm of a positive finite float. In float32 it is up to 8 times XLA's speed."""
     if x.dtype != jnp.float32:

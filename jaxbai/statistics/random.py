@@ -5,6 +5,7 @@
 
 from collections.abc import Iterator, Sequence
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -25,6 +26,7 @@ _QUANTILE = (
 )  # fmt: skip
 
 
+@jax.jit  # Here and below, this saves tracing them again.
 def threefry(key: Sequence[Array], first: Array, second: Array) -> tuple[Array, Array]:
     """Threefry-2x32-20: two random words from a two-word key and a two-word counter."""
     *_, words = threefry_rounds(key, first, second)
@@ -54,6 +56,7 @@ def uniform(bits: Array) -> Array:
     return jnp.minimum(_as_float(bits >> 1) * 2.0**-31, np.float32(1 - 2.0**-24))
 
 
+@jax.jit
 def normal(bits: Array) -> Array:
     """A standard normal from a random word: the top bit is its sign, the rest its tail."""
     whole, fraction = log2_parts(_as_float(bits & ~_SIGN))

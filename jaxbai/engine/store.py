@@ -1,0 +1,126 @@
+"""Where a run is kept: in a lane of a tile, or between tiles in a row of the store."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxbai.engine.moving import Link, ListedLanes, MaskedLanes
+from jaxbai.engine.step import Run
+from jaxbai.engine.tile import Tiling
+from jaxbai.tree import Array, T, leaf_specs, map_with_specs
+
+Lanes = ListedLanes | MaskedLanes
+UNSTARTED = np.iinfo(np.int32).max
+
+
+class Store(NamedTuple):
+    """A chunk of runs, on the first axis of every array.
+
+    Attributes:
+        runs: Each run's progress when it last left a tile, over all its arms.
+        needed: How many arms it needs a tile to hold: 0 once it has ended, or `UNSTARTED`.
+        arms: Its arms, with the needed ones first. The last entry takes those that do not fit.
+
+    Where there is only one width of tile, `arms` and the runs' states are None.
+    """
+
+    runs: Run
+    needed: Array
+    arms: Array
+
+
+class Seats(NamedTuple):
+    """What a tile's lanes hold, on the last axis of every array.
+
+    Attributes:
+        taken, places: Whether a lane has a run, and where in the store that belongs.
+        runs, needed: As in the store.
+        arms: The arm in each slot; None in the widest tile.
+        in_play: Which slots the next step pulls; None in the narrowest tile.
+    """
+
+    taken: Array
+    places: Array
+    runs: Run
+    needed: Array
+    arms: Array
+    in_play: Array
+
+
+def empty_store(run: Run, size: int, tilings: Sequence[Tiling]) -> Store:
+    """A store for runs shaped like this one."""
+    floor = tilings[0].floor
+    return Store(
+        jax.tree.map(
+            lambda leaf: jnp.zeros((size, *leaf.shape), leaf.dtype),
+            run if floor else run.replace(state=None),
+        ),
+        jnp.zeros(size, jnp.int32),
+        jnp.zeros((size, floor + 1), jnp.int32) if floor else None,
+    )
+
+
+def empty_seats(run: Run, tiling: Tiling, widest: bool) -> Seats:
+    def empty(spec: dict[str, Any], leaf: Array) -> Array:
+        shape = (*leaf.shape[:-1], tiling.width) if _has_arms(spec, leaf) else leaf.shape
+        return jnp.zeros((*shape, tiling.lanes), leaf.dtype)
+
+    lanes, slots = (tiling.lanes,), (tiling.width, tiling.lanes)
+    return Seats(
+        taken=jnp.zeros(lanes, bool),
+        places=jnp.zeros(lanes, jnp.int32),
+        runs=map_with_specs(empty, run),
+        needed=jnp.zeros(lanes, jnp.int32),
+        arms=None if widest else jnp.zeros(slots, jnp.int32),
+        in_play=jnp.zeros(slots, bool) if tiling.floor else None,
+    )
+
+
+def release(store: Store, seats: Seats, leaving: Lanes, some_go_on: bool) -> Store:
+    """Write these lanes' runs to the store. Only one that goes on needs its state kept."""
+    outcomes = [(held.runs.replace(state=None), held.needed) for held in (store, seats)]
+    runs, needed = _like(outcomes[0], leaving.save(_links(*outcomes, seats.arms), seats.places))
+    state, arms = store.runs.state, store.arms
+    if some_go_on:
+        going_on = leaving.only(seats.needed > 0)
+        links = _links(state, seats.runs.state, seats.arms)
+        state = _like(state, going_on.save(links, seats.places))
+        if seats.in_play is not None:
+            [arms] = going_on.save([_in_play_first(arms, seats, going_on)], seats.places)
+    return Store(runs.replace(state=state), needed, arms)
+
+
+def resume(store: Store, seats: Seats, entering: Lanes) -> Seats:
+    """Read these lanes' runs from the store."""
+    arms = seats.arms
+    if arms is not None:
+        [arms] = entering.load([Link(store.arms, arms)], seats.places)
+    runs = entering.load(_links(store.runs, seats.runs, arms), seats.places)
+    return seats._replace(runs=_like(seats.runs, runs), arms=arms)
+
+
+def _in_play_first(arms: Array, seats: Seats, lanes: Lanes) -> Link:
+    in_play = seats.in_play
+    slots = jnp.arange(len(in_play), dtype=jnp.int32)[:, None]
+    before = lanes.count_before(in_play)
+    ranks = jnp.where(in_play, before, before[-1] + in_play[-1] + slots - before)
+    held = jnp.broadcast_to(slots, ranks.shape) if seats.arms is None else seats.arms
+    return Link(arms, held, jnp.minimum(ranks, arms.shape[1] - 1))
+
+
+def _links(stored: Any, held: Any, arms: Array) -> list[Link]:
+    leaves = zip(leaf_specs(stored), *map(jax.tree.leaves, (stored, held)), strict=True)
+    return [
+        Link(rows, lanes, arms if _has_arms(spec, rows) else None) for spec, rows, lanes in leaves
+    ]
+
+
+def _has_arms(spec: dict[str, Any], leaf: Array) -> bool:
+    return "per_arm" in spec and leaf.shape[-1] > 1
+
+
+def _like(tree: T, leaves: list[Array]) -> T:
+    return jax.tree.unflatten(jax.tree.structure(tree), leaves)
