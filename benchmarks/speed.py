@@ -32,6 +32,7 @@ BASELINES = {
     "Uniform": classical.one_pull(classical.UNIFORM),
 }
 NAMES = list(BASELINES)
+FEW_PULLS = ["LUCB", *NAMES[8:]]
 DELTA, HORIZON, CORES = 0.01, 10**6, joblib.cpu_count()
 
 
@@ -106,7 +107,11 @@ def measure(name, case, bandit, sample_cost, seeds, plain):
         each = seconds(lambda: baseline(32))[0] / 32
         each = each if each > 1e-3 else seconds(lambda: baseline(1000))[0] / 1000
         seeds = int(np.clip(0.5 / each, 32, 10**6))
-        if not policy.narrows and bandit.n_arms > 12:  # Each of our steps may scan every arm.
+        if (
+            policy.narrows and bandit.n_arms <= 12
+        ):  # Smaller jobs save compiling, and do not narrow.
+            seeds = max(seeds, 2**15)
+        if name in FEW_PULLS and bandit.n_arms > 12:  # Each of our steps scans every arm.
             seeds = int(np.clip(5e8 / (baseline(32)[:, 1].mean() * bandit.n_arms), 32, seeds))
     first, result = seconds(ours)
     theirs, expected = seconds(lambda: baseline(seeds))

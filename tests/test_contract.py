@@ -76,7 +76,7 @@ def test_the_pool_lowers_for_gpu_and_tpu(policy, bandit):
 
     def everything(setups, key, column):
         store, all_seats = allocate(one_instance(*signature(setups)), layout, keep_pulls=True)
-        queue = Queue(column, column[0], column, column)
+        queue = Queue(column, column[0], column[3] > 0, column, column)
         for tiling, seats in zip(layout.tilings, all_seats, strict=True):
             pool = Pool(store, seats, column[1])
             store = work(setups, key, pool, queue, column[2], tiling=tiling).store

@@ -12,7 +12,7 @@ import pytest
 from cases import DEFAULT, RATIO, SHUFFLED, assert_same_runs
 
 import jaxbai as jb
-from jaxbai.engine import driver, layout
+from jaxbai.engine import chunk, driver, layout
 from jaxbai.engine.cpu import Target
 from jaxbai.live import experiment
 
@@ -52,8 +52,8 @@ def test_runs_survive_narrowing_recalls_and_pauses_on_every_target(target, monke
         return layout.Layout(256, tuple(tilings))
 
     monkeypatch.setattr(driver, "choose_layout", small_layout)
-    monkeypatch.setattr(driver, "_FIRST_BUDGET", 1)
-    monkeypatch.setattr(driver, "_SECONDS_A_CALL", 1e-3)
+    monkeypatch.setattr(chunk, "_FIRST_BUDGET", 1)
+    monkeypatch.setattr(chunk, "SECONDS_A_CALL", 1e-3)
     # Its quotas end at different steps, and it then needs every arm back.
     policy = jb.GenieAided(RATIO.xi, quota=[60, 200, 150])
     result = jb.run(policy, RATIO, seeds=700, keep="pulls")

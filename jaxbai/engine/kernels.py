@@ -71,7 +71,7 @@ def _compile(
             (everywhere, everywhere, split, split, everywhere),
             *fixed,
             Pool(store, seats, counter),
-            Queue(column, counter, column, column),
+            Queue(column, counter, array(split, (mesh.size,), bool), column, column),
             array(everywhere, ()),
             donate_argnums=2,
         )

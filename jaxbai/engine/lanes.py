@@ -137,7 +137,11 @@ def _branch(
         return ListedLanes.numbered(stretch(taken, (lanes,)))[0].each(revise_one, results)
 
     def revise(carry: tuple[Array, list[Array]]) -> tuple[Array, list[Array]]:
-        revised = over_lanes(jaxpr_as_fun(rare), lanes, target)(*operands)
+        # An operand that is also a result is read from the carry, or XLA would copy it.
+        carried = {id(before): now for before, now in zip(results, carry[1], strict=True)}
+        revised = over_lanes(jaxpr_as_fun(rare), lanes, target)(
+            *(carried.get(id(x), x) for x in operands)
+        )
         return jnp.bool_(False), jax.tree.map(partial(jnp.where, taken), revised, carry[1])
 
     # Unlike `cond`, a loop of at most one turn copies nothing when it is skipped.

@@ -15,6 +15,7 @@ from jaxbai.engine.step import Setup, begin, seat, step
 from jaxbai.engine.tile import Tiling
 
 _FEWEST_LANES = 64  # With fewer, LLVM unrolls a loop over the lanes instead of vectorising it.
+_CHUNK = 60_000  # runs. XLA splits a kernel that reads several arrays of over 256 KiB.
 _WIDE = 48  # arms
 
 
@@ -29,8 +30,8 @@ def choose_layout(setups: Setup, n_runs: int, on_cpu: bool) -> Layout:
     n_arms = setups.problem.n_arms
     if on_cpu:  # A tile fits the cache, and a small job still has one for each core.
         target = Target.ONE_KERNEL if _suits_one_kernel(*signature(setups)) else Target.CPU
-        store_slots, tile_slots = 2**21, 1280 if target is Target.ONE_KERNEL else 2560
-        size, lanes = (256, _FEWEST_LANES) if n_runs <= 128 else (2**15, tile_slots // 2)
+        store_slots, tile_slots = 2**21, 640 if target is Target.ONE_KERNEL else 2560
+        size, lanes = (256, _FEWEST_LANES) if n_runs <= 128 else (_CHUNK, tile_slots // 2)
     else:  # The host drives every loop turn, so each must be long and wide.
         target, store_slots, tile_slots = Target.ACCELERATOR, 2**25, 2**22
         size = lanes = min(2**21, 16 ** math.ceil(math.log(max(n_runs, 2), 16)))

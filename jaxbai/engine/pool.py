@@ -13,17 +13,24 @@ from jaxbai.engine import noise
 from jaxbai.engine.cpu import Target
 from jaxbai.engine.moving import ListedLanes, MaskedLanes
 from jaxbai.engine.step import Setup, choose
-from jaxbai.engine.store import UNSTARTED, Seats, Store, release, resume
+from jaxbai.engine.store import Seats, Store, release, resume
 from jaxbai.engine.tile import Tile, Tiling
 from jaxbai.policies.base import IN_BOUNDS
 from jaxbai.tree import Array, map_with_specs
 
 
 class Queue(NamedTuple):
-    """The first `length` of `places` in the store. `instance` and `seed` say who is at a place."""
+    """Runs that wait for a tile.
+
+    Attributes:
+        places, length: They are at the first `length` of these places in the store.
+        started: Whether they have been in a tile before.
+        instance, seed: Who is at each place of the store.
+    """
 
     places: Array
     length: Array
+    started: Array
     instance: Array
     seed: Array
 
@@ -61,14 +68,14 @@ def work(
         seats = seats._replace(taken=stays | enters, places=places)
         head += enters.sum(dtype=jnp.int32)
         if some_resume:
-            started = enters & (store.needed.at[places].get(**IN_BOUNDS) != UNSTARTED)
-            seats, enters = resume(store, seats, vacant.only(started)), enters & ~started
+            seats = resume(store, seats, vacant.only(enters & queue.started))
 
         instance, seed = (who.at[places].get(**IN_BOUNDS) for who in (queue.instance, queue.seed))
         own_setups = _own_setups(setups, instance, seats.arms)
         tile, runs = Tile(own_setups, noise.run_key(key, seed), seats.arms, tiling), seats.runs
         if widest:
-            runs = choose(enters, tile.begin(keep_pulls=runs.pulls is not None), runs)
+            fresh = tile.begin(keep_pulls=runs.pulls is not None)
+            runs = choose(enters & ~queue.started, fresh, runs)
         others_wait = head < queue.length
         runs, needed, budget = tile.advance_until_idle(runs, seats.taken, others_wait, budget)
         in_play = tile.in_play(runs) if tiling.floor else None

@@ -40,9 +40,13 @@ class Seeds:
         first, last = numbers[0] // self.per_instance, numbers[-1] // self.per_instance
         starts = np.arange(first, last + 2) * self.per_instance
         counts = np.diff(starts.clip(numbers.start, numbers.stop))
-        instance = np.repeat(np.arange(first, last + 1, dtype=np.int32), counts)
-        if self.table is None:
-            seed = np.arange(numbers.start, numbers.stop) - np.repeat(starts[:-1], counts)
+
+        def for_each_run(values: Array) -> Array:
+            return np.broadcast_to(values, len(numbers)) if first == last else values.repeat(counts)
+
+        if self.table is None:  # A seed has 32 bits, so the sum may wrap.
+            offsets = for_each_run((numbers.start - starts[:-1]).astype(np.uint32))
+            seed = np.arange(len(numbers), dtype=np.uint32) + offsets
         else:
             seed = self.table.flat[numbers.start : numbers.stop]
-        return instance, seed.astype(np.uint32).view(np.int32)
+        return for_each_run(np.arange(first, last + 1, dtype=np.int32)), seed.view(np.int32)

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from jaxbai.engine.moving import Link, ListedLanes, MaskedLanes
 from jaxbai.engine.step import Run
@@ -13,7 +12,6 @@ from jaxbai.engine.tile import Tiling
 from jaxbai.tree import Array, T, leaf_specs, map_with_specs
 
 Lanes = ListedLanes | MaskedLanes
-UNSTARTED = np.iinfo(np.int32).max
 
 
 class Store(NamedTuple):
@@ -21,7 +19,7 @@ class Store(NamedTuple):
 
     Attributes:
         runs: Each run's progress when it last left a tile, over all its arms.
-        needed: How many arms it needs a tile to hold: 0 once it has ended, or `UNSTARTED`.
+        needed: The arms that it needs; 0 before it first leaves one, and once it has ended.
         arms: Its arms, with the needed ones first. The last entry takes those that do not fit.
 
     Where there is only one width of tile, `arms` and the runs' states are None.
