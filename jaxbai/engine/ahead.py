@@ -33,7 +33,7 @@ def draw_ahead(key: RunKey, first_step: Array, arms: Array, stream: int, steps: 
     return jnp.stack(words)
 
 
-@partial(jax.jit, static_argnums=0)
+@partial(jax.jit, static_argnums=0, inline=True)  # XLA can fail on a call in a reducer.
 def _meet(steps: int, left: Sequence[Array], right: Sequence[Array]) -> tuple[Array, ...]:
     """All zeros is the identity, so the result is the same in any order of reduction."""
     has_left, has_right = (reduce(lax.bitwise_or, side) != 0 for side in (left, right))

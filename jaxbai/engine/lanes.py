@@ -10,6 +10,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.extend.core import jaxpr_as_fun
 
@@ -43,7 +44,7 @@ def over_lanes(
     def mapped(*arguments: Any) -> Any:
         one_lane = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[:-1], x.dtype), arguments)
         program, shapes = jax.make_jaxpr(function, return_shape=True)(*one_lane)
-        outputs = _evaluate(Graph(program), jax.tree.leaves(arguments), target)
+        outputs = _evaluate(Graph(program), jax.tree.leaves(arguments), lanes, target)
         outputs = [stretch(x, (*x.shape[:-1], lanes)) for x in outputs]
         return jax.tree.unflatten(jax.tree.structure(shapes), outputs)
 
@@ -62,7 +63,7 @@ def _is_branch(equation: Any) -> bool:
     return is_cond and len(equation.params["branches"]) == 2 and not equation.effects
 
 
-def _evaluate(graph: Graph, arguments: Sequence[Array], target: Target) -> list[Array]:
+def _evaluate(graph: Graph, arguments: Sequence[Array], lanes: int, target: Target) -> list[Array]:
     outputs: dict[Any, Sequence[Array]] = {
         node: [argument] for node, argument in zip(graph.arguments, arguments, strict=True)
     }
@@ -72,7 +73,7 @@ def _evaluate(graph: Graph, arguments: Sequence[Array], target: Target) -> list[
             outputs[node] = [node.constant[..., None]]
             continue
         results = _apply(node.equation, [outputs[source][at] for source, at in node.inputs], target)
-        keep = node in shared and results[0].shape[-1] > 1
+        keep = node in shared and results[0].shape[-1] == lanes
         outputs[node] = list(map(stored, results)) if keep else results
     return [outputs[node][index] for node, index in graph.outputs]
 
@@ -93,6 +94,8 @@ def _apply(equation: Any, inputs: list[Array], target: Target) -> Sequence[Array
         return [lax.broadcast_in_dim(inputs[0], (*params["shape"], lanes), axes)]
     if name in _REDUCTIONS:
         if target.is_cpu and params["axes"] == (0,) and len(inputs[0]) > SHORT:
+            if lanes == 1:
+                return [_along_arms(name, partial(primitive.bind, **params), inputs[0])]
             return [_by_rows(partial(primitive.bind, **params), _REDUCTIONS[name], inputs[0])]
         return [primitive.bind(inputs[0], **params)]
     if _is_branch(equation):
@@ -108,6 +111,21 @@ def _apply(equation: Any, inputs: list[Array], target: Target) -> Sequence[Array
             return [indexing.scatter_in_a_loop(*inputs)]
         return [indexing.scatter(params, *inputs)]
     return _vmap(equation, inputs, lanes)
+
+
+def _along_arms(name: str, reduce: Callable[[Array], Array], x: Array) -> Array:
+    """With one lane the arms fill the vectors. LLVM reorders a maximum only if it is of integers."""
+    if name not in ("reduce_max", "reduce_min") or x.dtype.kind != "f":
+        return reduce(x)
+    whole = np.iinfo(f"i{x.dtype.itemsize}")
+
+    def reordered(bits: Array) -> Array:
+        """The bits of floats in an order that integers share. It is its own inverse."""
+        return bits ^ ((bits >> (whole.bits - 1)) & whole.max)
+
+    keys = reordered(lax.bitcast_convert_type(x, whole.dtype))
+    keys = jnp.where(jnp.isnan(x), whole.max if name == "reduce_max" else whole.min, keys)
+    return lax.bitcast_convert_type(reordered(reduce(keys)), x.dtype)
 
 
 def _by_rows(reduce: Callable[[Array], Array], combine: Callable[..., Array], x: Array) -> Array:

@@ -16,7 +16,7 @@ from jaxbai.engine.tile import Tiling
 
 _FEWEST_LANES = 64  # With fewer, LLVM unrolls a loop over the lanes instead of vectorising it.
 _CHUNK = 60_000  # runs. XLA splits a kernel that reads several arrays of over 256 KiB.
-_WIDE = 48  # arms
+_WIDE, _ALONE = 48, 192  # arms
 
 
 class Layout(NamedTuple):
@@ -40,9 +40,10 @@ def choose_layout(setups: Setup, n_runs: int, on_cpu: bool) -> Layout:
     def tiling(width: int, floor: int) -> Tiling:
         # Of very many arms, most go within a few steps.
         block = 16 if not on_cpu else 4 if floor and width > _WIDE else 8
-        return Tiling(
-            width, floor, _power_of_two(min(size, lanes, tile_slots / width)), block, target
-        )
+        # With many arms, one run fills the vectors by itself.
+        alone = target is Target.ONE_KERNEL and width >= (_ALONE if n_runs > 128 else _ALONE / 2)
+        runs = 1 if alone else _power_of_two(min(size, lanes, tile_slots / width))
+        return Tiling(width, floor, runs, block, target)
 
     widths = _widths(n_arms, n_runs) if setups.policy.narrows else [n_arms]
     return Layout(size, tuple(map(tiling, widths, [*widths[1:], 0])))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -34,7 +35,7 @@ def log2_parts(x: Array) -> tuple[Array, Array]:
 
 
 @jax.custom_jvp
-@jax.jit
+@partial(jax.jit, inline=True)
 def log(x: Array) -> Array:
     """The logarithm of a positive finite float. In float32 it is up to 8 times XLA's speed."""
     if x.dtype != jnp.float32:

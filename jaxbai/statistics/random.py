@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -26,7 +27,7 @@ _QUANTILE = (
 )  # fmt: skip
 
 
-@jax.jit  # Here and below, this saves tracing them again.
+@partial(jax.jit, inline=True)  # Here and below, this saves tracing them again.
 def threefry(key: Sequence[Array], first: Array, second: Array) -> tuple[Array, Array]:
     """Threefry-2x32-20: two random words from a two-word key and a two-word counter."""
     *_, words = threefry_rounds(key, first, second)
@@ -56,7 +57,7 @@ def uniform(bits: Array) -> Array:
     return jnp.minimum(_as_float(bits >> 1) * 2.0**-31, np.float32(1 - 2.0**-24))
 
 
-@jax.jit
+@partial(jax.jit, inline=True)
 def normal(bits: Array) -> Array:
     """A standard normal from a random word: the top bit is its sign, the rest its tail."""
     whole, fraction = log2_parts(_as_float(bits & ~_SIGN))
