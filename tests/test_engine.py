@@ -33,11 +33,13 @@ def test_runs_do_not_depend_on_the_batch_size_or_the_cores(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "policy", [jb.SuccessiveElimination(), jb.LUCB()], ids=["narrows", "gathers"]
+    ("policy", "arms"),
+    [(jb.SuccessiveElimination(), 200), (jb.LUCB(), 50), (jb.LUCB(), 200)],
+    ids=["narrows", "gathers", "alone"],
 )
-def test_many_arms(policy):
+def test_many_arms(policy, arms):
     rng = np.random.default_rng(0)
-    means, sigma = rng.permutation(np.linspace(0, 10, 50)), rng.uniform(0.3, 1, (2, 50))
+    means, sigma = rng.permutation(np.arange(arms) / 5), rng.uniform(0.3, 1, (2, arms))
     result = jb.run(policy, jb.Gaussian(means, sigma, 0.5), seeds=300, keep="pulls")
     expected = simulated(policy, jb.Gaussian(means, sigma[1], 0.5), np.arange(300))
     assert_same_runs(jax.tree.map(lambda x: x[1], result), expected)
@@ -212,10 +214,15 @@ def elementary_functions(memory, x):
     return jax.lax.cond(x[0] > 0, lambda: memory.at[x.argmin()].set(3.0), lambda: memory + table)
 
 
+def doubled_past(bound, size):
+    return jax.lax.while_loop(lambda size: size < bound, lambda size: 2 * size, size)
+
+
 ODDITIES = {  # What a policy remembers, how that changes, and a number read from it.
     "functions": (lambda: jnp.zeros(40), elementary_functions, jnp.argmax),
     "sort": (lambda: jnp.zeros(5), lambda memory, x: memory + jnp.sort(x), jnp.argmax),
     "key": (lambda: jax.random.key(0), lambda key, x: jax.random.split(key)[0], jax.random.bits),
+    "loop": (lambda: 1.0, lambda size, x: doubled_past(abs(x).sum(), size), jnp.sqrt),
     "empty": (lambda: jnp.zeros(0), lambda memory, x: memory, jnp.sum),
 }
 

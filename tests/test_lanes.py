@@ -38,3 +38,13 @@ def test_over_lanes_is_vmap(function, arms, vector_lanes, target):
     expected = jax.jit(jax.vmap(function, -1, -1))(jnp.broadcast_to(x, (arms, 7)), s, i)
     for a, b in zip(jax.tree.leaves(got), jax.tree.leaves(expected), strict=True):
         np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-4, strict=True)
+
+
+@pytest.mark.parametrize("odd", [-0.0, -np.inf, np.inf, np.nan, -np.nan])
+def test_one_lane_has_the_same_extremes(odd):
+    def extremes(x):
+        return x.max(), x.min(), (-abs(x)).max(), abs(x).min()
+
+    x = jnp.asarray(np.random.default_rng(0).normal(size=200)).at[77].set(odd)
+    got = jax.jit(over_lanes(extremes, 1, Target.ONE_KERNEL))(x[:, None])
+    np.testing.assert_array_equal(np.ravel(got), extremes(x))

@@ -45,8 +45,11 @@ def _meet(steps: int, left: Sequence[Array], right: Sequence[Array]) -> tuple[Ar
 
 
 def _woven(key: Sequence[Array], pair: Array, slot: Array, pairs: int) -> list[Array]:
-    """XLA writes out one operand whole before the next. A zero that takes from each chain in turn
-    makes it interleave them."""
+    """The words of several pairs of steps.
+
+    XLA writes out one operand whole before the next, so a zero that takes from each chain in turn
+    makes it interleave them.
+    """
     chains = [threefry_rounds(key, pair + np.uint32(n), slot) for n in range(pairs)]
     rounds = list(zip(*chains, strict=True))
     zero = hidden_zero(reduce(lax.bitwise_xor, (y for states in rounds[1::2] for _, y in states)))

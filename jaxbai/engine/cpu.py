@@ -25,6 +25,7 @@ OPTIONS = {
         ]
     ),
 }
+SHORT = 16  # the longest axis that LLVM unrolls, and so vectorises across
 
 
 class Target(Enum):

@@ -5,11 +5,9 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
-from jaxbai.engine.cpu import loop
+from jaxbai.engine.cpu import SHORT, loop
 from jaxbai.engine.moving import at, put
 from jaxbai.tree import Array
-
-SHORT = 16  # the longest axis that LLVM unrolls, and so vectorises across
 
 
 def stretch(x: Array, shape: tuple[int, ...]) -> Array:

@@ -10,30 +10,22 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jax.extend.core import jaxpr_as_fun
 
 from jaxbai.engine import indexing
-from jaxbai.engine.cpu import Target, loop, stored
+from jaxbai.engine.cpu import Target, stored
 from jaxbai.engine.graph import ELEMENTWISE, Graph
-from jaxbai.engine.indexing import SHORT, stretch
+from jaxbai.engine.indexing import stretch
 from jaxbai.engine.moving import ListedLanes, at, put
+from jaxbai.engine.reducing import REDUCTIONS, reduce_on_cpu
 from jaxbai.policies.base import SELDOM
 from jaxbai.tree import Array
 
-_REDUCTIONS = {
-    "reduce_and": lax.bitwise_and,
-    "reduce_max": lax.max,
-    "reduce_min": lax.min,
-    "reduce_or": lax.bitwise_or,
-    "reduce_sum": lax.add,
-}
 _PLAIN = frozenset(
     """argmax argmin broadcast_in_dim clamp concatenate custom_jvp_call dynamic_slice gather iota
     jit name optimization_barrier pad reshape slice squeeze stack transpose""".split()  # noqa: SIM905
 )
-_ROWS = 8  # that a long reduction takes at once
 
 
 def over_lanes(
@@ -54,7 +46,7 @@ def over_lanes(
 def fits_one_kernel(equation: Any) -> bool:
     """Whether its form here is known to compile in one kernel. On a sort, say, XLA would fail."""
     name = equation.primitive.name
-    known = name in ELEMENTWISE or name in _REDUCTIONS or name in _PLAIN
+    known = name in ELEMENTWISE or name in REDUCTIONS or name in _PLAIN
     return known or _is_branch(equation) or indexing.is_simple_scatter(equation)
 
 
@@ -72,7 +64,7 @@ def _evaluate(graph: Graph, arguments: Sequence[Array], lanes: int, target: Targ
         if node.equation is None:
             outputs[node] = [node.constant[..., None]]
             continue
-        results = _apply(node.equation, [outputs[source][at] for source, at in node.inputs], target)
+        results = _apply(node.equation, [outputs[source][n] for source, n in node.inputs], target)
         keep = node in shared and results[0].shape[-1] == lanes
         outputs[node] = list(map(stored, results)) if keep else results
     return [outputs[node][index] for node, index in graph.outputs]
@@ -82,7 +74,7 @@ def _apply(equation: Any, inputs: list[Array], target: Target) -> Sequence[Array
     primitive, params = equation.primitive, equation.params
     name = primitive.name
     lanes = max((x.shape[-1] for x in inputs), default=1)
-    if name == "name":
+    if name == "name":  # a label, such as `where_needed` leaves
         return inputs
     if name == "optimization_barrier":
         return list(map(stored, inputs)) if target.is_cpu else inputs
@@ -92,12 +84,10 @@ def _apply(equation: Any, inputs: list[Array], target: Target) -> Sequence[Array
     if name == "broadcast_in_dim":
         axes = (*params["broadcast_dimensions"], len(params["shape"]))
         return [lax.broadcast_in_dim(inputs[0], (*params["shape"], lanes), axes)]
-    if name in _REDUCTIONS:
-        if target.is_cpu and params["axes"] == (0,) and len(inputs[0]) > SHORT:
-            if lanes == 1:
-                return [_along_arms(name, partial(primitive.bind, **params), inputs[0])]
-            return [_by_rows(partial(primitive.bind, **params), _REDUCTIONS[name], inputs[0])]
-        return [primitive.bind(inputs[0], **params)]
+    if name in REDUCTIONS:
+        return [
+            reduce_on_cpu(equation, *inputs) if target.is_cpu else primitive.bind(*inputs, **params)
+        ]
     if _is_branch(equation):
         return _branch(*params["branches"], inputs[0] > 0, inputs[1:], lanes, target)
     if indexing.is_pick(equation):
@@ -111,32 +101,6 @@ def _apply(equation: Any, inputs: list[Array], target: Target) -> Sequence[Array
             return [indexing.scatter_in_a_loop(*inputs)]
         return [indexing.scatter(params, *inputs)]
     return _vmap(equation, inputs, lanes)
-
-
-def _along_arms(name: str, reduce: Callable[[Array], Array], x: Array) -> Array:
-    """With one lane the arms fill the vectors. LLVM reorders a maximum only if it is of integers."""
-    if name not in ("reduce_max", "reduce_min") or x.dtype.kind != "f":
-        return reduce(x)
-    whole = np.iinfo(f"i{x.dtype.itemsize}")
-
-    def reordered(bits: Array) -> Array:
-        """The bits of floats in an order that integers share. It is its own inverse."""
-        return bits ^ ((bits >> (whole.bits - 1)) & whole.max)
-
-    keys = reordered(lax.bitcast_convert_type(x, whole.dtype))
-    keys = jnp.where(jnp.isnan(x), whole.max if name == "reduce_max" else whole.min, keys)
-    return lax.bitcast_convert_type(reordered(reduce(keys)), x.dtype)
-
-
-def _by_rows(reduce: Callable[[Array], Array], combine: Callable[..., Array], x: Array) -> Array:
-    """A long reduction over the first axis, in short pieces, which are all that XLA vectorises."""
-    pieces = (len(x) - 1) // _ROWS
-
-    def add_piece(piece: Array, total: Array) -> Array:
-        rows = lax.dynamic_slice_in_dim(x, piece * _ROWS, _ROWS, allow_negative_indices=False)
-        return combine(total, reduce(rows))
-
-    return loop(pieces, add_piece, reduce(x[pieces * _ROWS :]))
 
 
 def _branch(

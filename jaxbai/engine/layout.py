@@ -14,9 +14,9 @@ from jaxbai.engine.lanes import fits_one_kernel
 from jaxbai.engine.step import Setup, begin, seat, step
 from jaxbai.engine.tile import Tiling
 
-_FEWEST_LANES = 64  # With fewer, LLVM unrolls a loop over the lanes instead of vectorising it.
 _CHUNK = 60_000  # runs. XLA splits a kernel that reads several arrays of over 256 KiB.
-_WIDE, _ALONE = 48, 192  # arms
+_SMALL_JOB = 128  # runs
+_WIDE = 48  # arms, of which most go within a few steps
 
 
 class Layout(NamedTuple):
@@ -28,25 +28,32 @@ class Layout(NamedTuple):
 
 def choose_layout(setups: Setup, n_runs: int, on_cpu: bool) -> Layout:
     n_arms = setups.problem.n_arms
-    if on_cpu:  # A tile fits the cache, and a small job still has one for each core.
+    if on_cpu:
         target = Target.ONE_KERNEL if _suits_one_kernel(*signature(setups)) else Target.CPU
-        store_slots, tile_slots = 2**21, 640 if target is Target.ONE_KERNEL else 2560
-        size, lanes = (256, _FEWEST_LANES) if n_runs <= 128 else (_CHUNK, tile_slots // 2)
-    else:  # The host drives every loop turn, so each must be long and wide.
-        target, store_slots, tile_slots = Target.ACCELERATOR, 2**25, 2**22
-        size = lanes = min(2**21, 16 ** math.ceil(math.log(max(n_runs, 2), 16)))
-    size = min(size, _power_of_two(store_slots / n_arms))
+        size = min(256 if n_runs <= _SMALL_JOB else _CHUNK, _power_of_two(2**21 / n_arms))
+    else:
+        target = Target.ACCELERATOR
+        enough = 16 ** math.ceil(math.log(max(n_runs, 2), 16))
+        size = min(enough, 2**21, _power_of_two(2**25 / n_arms))
 
     def tiling(width: int, floor: int) -> Tiling:
-        # Of very many arms, most go within a few steps.
-        block = 16 if not on_cpu else 4 if floor and width > _WIDE else 8
-        # With many arms, one run fills the vectors by itself.
-        alone = target is Target.ONE_KERNEL and width >= (_ALONE if n_runs > 128 else _ALONE / 2)
-        runs = 1 if alone else _power_of_two(min(size, lanes, tile_slots / width))
-        return Tiling(width, floor, runs, block, target)
+        if not on_cpu:  # The host drives every loop turn, so each must be long and wide.
+            return Tiling(width, floor, min(size, _power_of_two(2**22 / width)), 16, target)
+        block = 4 if floor and width > _WIDE else 8
+        return Tiling(width, floor, _cpu_lanes(width, n_runs <= _SMALL_JOB, target), block, target)
 
     widths = _widths(n_arms, n_runs) if setups.policy.narrows else [n_arms]
     return Layout(size, tuple(map(tiling, widths, [*widths[1:], 0])))
+
+
+def _cpu_lanes(width: int, small_job: bool, target: Target) -> int:
+    """A tile fits the cache, and a small job still has one for each core."""
+    if target is Target.CPU:  # It needs more lanes, to hide the cost of scheduling.
+        return min(64 if small_job else 1024, _power_of_two(2560 / width))
+    if width >= (96 if small_job else 192):  # One run fills the vectors by itself.
+        return 1
+    # With under 64, LLVM unrolls a loop over the lanes instead of vectorising it.
+    return 64 if small_job else max(64, _power_of_two(640 / width))
 
 
 def _widths(n_arms: int, n_runs: int) -> list[int]:
@@ -58,7 +65,7 @@ def _widths(n_arms: int, n_runs: int) -> list[int]:
 
 
 def _power_of_two(runs: float) -> int:
-    return max(_FEWEST_LANES, 2 ** round(math.log2(runs)))
+    return max(16, 2 ** round(math.log2(runs)))
 
 
 def signature(tree: Any) -> tuple[Any, Any]:

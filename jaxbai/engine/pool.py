@@ -64,18 +64,21 @@ def work(
 
         position = head + vacant_before
         enters = ~stays & (position < queue.length)
-        places = jnp.where(enters, queue.places.at[position].get(mode="clip"), seats.places)
+        # Where it is free, spare lanes shadow the last run: a policy's loop may never end on zeros.
+        filled = enters if kind is ListedLanes else ~stays
+        position = jnp.minimum(position, queue.length - 1)
+        places = jnp.where(filled, queue.places.at[position].get(mode="clip"), seats.places)
         seats = seats._replace(taken=stays | enters, places=places)
         head += enters.sum(dtype=jnp.int32)
         if some_resume:
-            seats = resume(store, seats, vacant.only(enters & queue.started))
+            seats = resume(store, seats, vacant.only(filled & queue.started))
 
         instance, seed = (who.at[places].get(**IN_BOUNDS) for who in (queue.instance, queue.seed))
         own_setups = _own_setups(setups, instance, seats.arms)
         tile, runs = Tile(own_setups, noise.run_key(key, seed), seats.arms, tiling), seats.runs
         if widest:
             fresh = tile.begin(keep_pulls=runs.pulls is not None)
-            runs = choose(enters & ~queue.started, fresh, runs)
+            runs = choose(filled & ~queue.started, fresh, runs)
         others_wait = head < queue.length
         runs, needed, budget = tile.advance_until_idle(runs, seats.taken, others_wait, budget)
         in_play = tile.in_play(runs) if tiling.floor else None
