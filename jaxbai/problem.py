@@ -114,6 +114,7 @@ class Problem(Tree):
         sample_cost: The cost of a pull, in rounds.
         arms: The index of each arm on the arm axis.
         priority: The run's random order of the arms, in the bits above each arm's index.
+        watched: Whether `report` will be read. If not, a policy may skip work that only it needs.
     """
 
     n_arms: int = field(static=True)
@@ -125,6 +126,7 @@ class Problem(Tree):
     sample_cost: Array
     arms: Array = field(default=None, per_arm=True)
     priority: Array = field(default=None, per_arm=True)
+    watched: bool = field(default=False, static=True)
 
     @classmethod
     def of(

@@ -103,6 +103,7 @@ def trace(
     """
     job = make_job(policy, bandit, delta, epsilon, sample_cost, max_samples)
     setup, seed = _one_run(job, seed)
+    setup = setup.replace(problem=setup.problem.replace(watched=True))
     setup, own_key, run = _begin(setup, key_words(key), seed)
     length = max(16, min(1024, 2**18 // bandit.n_arms))
     blocks: list[Any] = []

@@ -84,12 +84,12 @@ def _apply(equation: Any, inputs: list[Array], target: Target) -> Sequence[Array
     if name == "broadcast_in_dim":
         axes = (*params["broadcast_dimensions"], len(params["shape"]))
         return [lax.broadcast_in_dim(inputs[0], (*params["shape"], lanes), axes)]
+    if name in REDUCTIONS and target.is_cpu:
+        return [reduce_on_cpu(equation, *inputs)]
     if name in REDUCTIONS:
-        return [
-            reduce_on_cpu(equation, *inputs) if target.is_cpu else primitive.bind(*inputs, **params)
-        ]
+        return [primitive.bind(*inputs, **params)]
     if _is_branch(equation):
-        return _branch(*params["branches"], inputs[0] > 0, inputs[1:], lanes, target)
+        return _branch(params["branches"], inputs[0] > 0, inputs[1:], lanes, target)
     if indexing.is_pick(equation):
         picked = indexing.pick(inputs[0], inputs[1].reshape(*equation.outvars[0].aval.shape, -1))
         return [stored(picked) if target.is_cpu and lanes > 1 else picked]
@@ -104,9 +104,10 @@ def _apply(equation: Any, inputs: list[Array], target: Target) -> Sequence[Array
 
 
 def _branch(
-    usual: Any, rare: Any, taken: Array, operands: Sequence[Array], lanes: int, target: Target
+    branches: Any, taken: Array, operands: Sequence[Array], lanes: int, target: Target
 ) -> list[Array]:
     """Take the false branch always, and revise its results where a lane takes the true one."""
+    usual, rare = branches
     results = over_lanes(jaxpr_as_fun(usual), lanes, target)(*operands)
     seldom = any(equation.params.get("name") == SELDOM for equation in rare.jaxpr.eqns)
     if seldom and target is Target.ONE_KERNEL:
@@ -121,9 +122,8 @@ def _branch(
     def revise(carry: tuple[Array, list[Array]]) -> tuple[Array, list[Array]]:
         # An operand that is also a result is read from the carry, or XLA would copy it.
         carried = {id(before): now for before, now in zip(results, carry[1], strict=True)}
-        revised = over_lanes(jaxpr_as_fun(rare), lanes, target)(
-            *(carried.get(id(x), x) for x in operands)
-        )
+        given = (carried.get(id(x), x) for x in operands)
+        revised = over_lanes(jaxpr_as_fun(rare), lanes, target)(*given)
         return jnp.bool_(False), jax.tree.map(partial(jnp.where, taken), revised, carry[1])
 
     # Unlike `cond`, a loop of at most one turn copies nothing when it is skipped.

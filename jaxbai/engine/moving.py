@@ -118,7 +118,7 @@ class ListedLanes(NamedTuple):
         def turn(lane: Array, group: dict[int, Array]) -> dict[int, Array]:
             return {index: move(links[index], lane, target) for index, target in group.items()}
 
-        moved = {}
+        moved: dict[int, Array] = {}
         for group in groups:
             moved |= self.each(turn, {index: targets[index] for index in group})
         return [moved[index] for index in range(len(links))]
@@ -127,14 +127,15 @@ class ListedLanes(NamedTuple):
         return loop(self.length, lambda n, carry: body(at(self.listed, n)[0], carry), carry)
 
     def _offer(self, lane: Array, mask: Array) -> Self:
-        return type(self)(
-            put(self.listed, lane[None], self.length), self.length + at(mask, lane)[0]
-        )
+        """Write the lane after the list, and count it in if the mask has it."""
+        listed = put(self.listed, lane[None], self.length)
+        return type(self)(listed, self.length + at(mask, lane)[0])
 
 
 def at(x: Array, *last: Array) -> Array:
     """`x[..., *last]`, keeping those axes."""
     axes = x.ndim - len(last)
+    # XLA clamps each index, which for an unsigned one takes half the instructions.
     start, sizes = map(jnp.uint32, (*[0] * axes, *last)), (*x.shape[:axes], *[1] * len(last))
     return lax.dynamic_slice(x, list(start), sizes, allow_negative_indices=False)
 

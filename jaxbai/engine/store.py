@@ -79,8 +79,8 @@ def empty_seats(run: Run, tiling: Tiling, widest: bool) -> Seats:
 
 def release(store: Store, seats: Seats, leaving: Lanes, some_go_on: bool) -> Store:
     """Write these lanes' runs to the store. Only one that goes on needs its state kept."""
-    outcomes = [(held.runs.replace(state=None), held.needed) for held in (store, seats)]
-    runs, needed = _like(outcomes[0], leaving.save(_links(*outcomes, seats.arms), seats.places))
+    stored, held = ((place.runs.replace(state=None), place.needed) for place in (store, seats))
+    runs, needed = _like(stored, leaving.save(_links(stored, held, seats.arms), seats.places))
     state, arms = store.runs.state, store.arms
     if some_go_on:
         going_on = leaving.only(seats.needed > 0)

@@ -31,6 +31,7 @@ class Stepper:
     """Immutable, so that whatever fails leaves the experiment as it was."""
 
     def __init__(self, policy: Policy, problem: Problem, key: Array, seed: int) -> None:
+        problem = problem.replace(watched=True)
         setup = to_device_types(Setup(policy, None, problem, None))  # type: ignore[arg-type]
         self.setup, self.key, self.run, self.outlook = _begin(setup, key, np.uint32(seed))
         self.last: Pull | None = None

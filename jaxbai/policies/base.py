@@ -13,7 +13,7 @@ from jaxbai.checks import as_numbers, is_traced, require
 from jaxbai.problem import Problem
 from jaxbai.tree import Array, T, Tree, field_specs, map_with_specs
 
-# Up to here, updating every arm under a mask is faster than gathering and scattering a few.
+# Up to here, writing every arm under a mask is faster than scattering a few.
 MASKED_ARMS = 12
 SELDOM = "seldom"  # The name on a branch's results that tells the engine so.
 

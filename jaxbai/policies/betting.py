@@ -37,6 +37,7 @@ class Verdicts(Tree):
     """The last test of each arm against a leader.
 
     Attributes:
+        evidence: Unless the run is watched, a failed test may give only a ceiling on it.
         witness: That leader, if the test allowed epsilon and so holds only while it leads.
         weakest: The cell of shares with the least evidence, when all were last tried.
     """
@@ -112,12 +113,11 @@ class Betting(Policy):
         def test() -> Verdicts:
             # Tests take turns: a plain one beats the rival for good, and one with epsilon sooner.
             lenient = (clock.step & 2 > 0) & (problem.epsilon > 0)
-            pair = [Sums(*(total.value[arm] for total in record.sums)) for arm in (leader, rival)]
+            ahead, behind = (Sums(*(s.value[arm] for s in record.sums)) for arm in (leader, rival))
             epsilon = jnp.where(lenient, problem.epsilon, 0)
-            evidence, weakest = _test(problem, *pair, epsilon, last.weakest[0], due)
-            return Verdicts(
-                evidence[None], jnp.where(lenient, leader, _ANYONE)[None], weakest[None]
-            )
+            evidence, weakest = _test(problem, ahead, behind, epsilon, last.weakest[0], due)
+            witness = jnp.where(lenient, leader, _ANYONE)
+            return Verdicts(evidence[None], witness[None], weakest[None])
 
         return record, tested.put(verdicts, where_needed(due, test, lambda: last))
 
@@ -208,6 +208,8 @@ def _test(
     if isinstance(problem.rewards, Bounded):
         least_cost = 1.0 if problem.costs is None else problem.costs.low / problem.costs.high
     bet = leader, rival, epsilon / _in_user_units(problem, 1.0), least_cost
+    if problem.watched:
+        return wealth.evidence(*bet)
     at_most = wealth.evidence_in_cell(*bet, weakest)
     promising = due & (at_most > _threshold(problem))
     return where_needed(

@@ -77,7 +77,7 @@ def evidence(
 ) -> tuple[Array, Array]:
     """A floor, over every share, on the pair's log-wealth, and the cell where it is least.
 
-    `least_cost` is None for Gaussian data. Any other lie in [0, 1].
+    `least_cost` is None for Gaussian data. Otherwise the data lie in [0, 1].
     """
     points = jnp.arange(-1, _CELLS + 2) if least_cost is None else jnp.arange(_CELLS + 1)
     cells, outside = _floors(leader, rival, epsilon, least_cost, points)
