@@ -45,6 +45,13 @@ def loop(turns: Array, body: Callable[[Array, Any], Any], carry: Any) -> Any:
     return lax.fori_loop(jnp.int32(0), jnp.int32(turns), body, carry)
 
 
+def where(condition: Array, chosen: Array, otherwise: Array) -> Array:
+    """`jnp.where` without its call, across which XLA does not fuse when it compiles fast."""
+    dtype = jnp.result_type(chosen, otherwise)
+    sides = (jnp.asarray(side, dtype) for side in (chosen, otherwise))
+    return lax.select(*jnp.broadcast_arrays(condition, *sides))
+
+
 def as_one_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile `function`, loops and all, to one piece of machine code.
 

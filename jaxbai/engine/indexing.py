@@ -5,7 +5,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
-from jaxbai.engine.cpu import SHORT, loop
+from jaxbai.engine.cpu import SHORT, loop, where
 from jaxbai.engine.moving import at, put
 from jaxbai.tree import Array
 
@@ -76,7 +76,7 @@ def scatter_in_a_loop(operand: Array, indices: Array, updates: Array) -> Array:
         entry, lane = lax.div(turn, jnp.int32(lanes)), lax.rem(turn, jnp.int32(lanes))
         index = at(indices, entry, lane)[0, 0].astype(jnp.int32)
         inside = (index >= 0) & (index < len(operand))
-        value = jnp.where(inside, at(updates, entry, lane), at(operand, index, lane))
+        value = where(inside, at(updates, entry, lane), at(operand, index, lane))
         return put(operand, value, index, lane)
 
     return loop(indices.size, set_one, operand)

@@ -14,7 +14,7 @@ from jax import lax
 from jax.extend.core import jaxpr_as_fun
 
 from jaxbai.engine import indexing
-from jaxbai.engine.cpu import Target, stored
+from jaxbai.engine.cpu import Target, stored, where
 from jaxbai.engine.graph import ELEMENTWISE, Graph
 from jaxbai.engine.indexing import stretch
 from jaxbai.engine.moving import ListedLanes, at, put
@@ -124,7 +124,7 @@ def _branch(
         carried = {id(before): now for before, now in zip(results, carry[1], strict=True)}
         given = (carried.get(id(x), x) for x in operands)
         revised = over_lanes(jaxpr_as_fun(rare), lanes, target)(*given)
-        return jnp.bool_(False), jax.tree.map(partial(jnp.where, taken), revised, carry[1])
+        return jnp.bool_(False), jax.tree.map(partial(where, taken), revised, carry[1])
 
     # Unlike `cond`, a loop of at most one turn copies nothing when it is skipped.
     wanted = taken.astype(jnp.int32).max() > 0

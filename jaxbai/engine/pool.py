@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxbai.engine import noise
-from jaxbai.engine.cpu import Target
+from jaxbai.engine.cpu import Target, where
 from jaxbai.engine.moving import ListedLanes, MaskedLanes
 from jaxbai.engine.step import Setup, choose
 from jaxbai.engine.store import Seats, Store, release, resume
@@ -67,7 +67,7 @@ def work(
         # Where it is free, spare lanes shadow the last run: a policy's loop may never end on zeros.
         filled = enters if kind is ListedLanes else ~stays
         position = jnp.minimum(position, queue.length - 1)
-        places = jnp.where(filled, queue.places.at[position].get(mode="clip"), seats.places)
+        places = where(filled, queue.places.at[position].get(mode="clip"), seats.places)
         seats = seats._replace(taken=stays | enters, places=places)
         head += enters.sum(dtype=jnp.int32)
         if some_resume:

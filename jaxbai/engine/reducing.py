@@ -52,6 +52,7 @@ def _as_integers(extreme: Callable[[Array], Array], x: Array, nan_is_highest: bo
         """Floats' bits, as integers in the same order. It is its own inverse."""
         return bits ^ ((bits >> (whole.bits - 1)) & whole.max)
 
-    keys = reordered(lax.bitcast_convert_type(x, whole.dtype))
-    keys = jnp.where(jnp.isnan(x), whole.max if nan_is_highest else whole.min, keys)
-    return lax.bitcast_convert_type(reordered(extreme(keys)), x.dtype)
+    # NaNs lie beyond both infinities. This turn wraps them all round to the end that wins.
+    turn = (2 ** jnp.finfo(x.dtype).nmant - 1) * (-1 if nan_is_highest else 1)
+    keys = reordered(lax.bitcast_convert_type(x, whole.dtype)) + turn
+    return lax.bitcast_convert_type(reordered(extreme(keys) - turn), x.dtype)

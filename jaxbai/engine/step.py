@@ -12,6 +12,7 @@ import numpy as np
 from jaxbai.bandits import Bandit, Observation
 from jaxbai.checks import MAX_COUNT
 from jaxbai.engine import noise
+from jaxbai.engine.cpu import where
 from jaxbai.policies.base import Clock, Policy, Pull
 from jaxbai.problem import Problem
 from jaxbai.statistics.sums import Sum
@@ -139,7 +140,7 @@ def _status(setup: Setup, clock: Clock, done: Array, round: Array, n_pulls: Arra
 
 
 def choose(condition: Array, chosen: T, otherwise: T) -> T:
-    return jax.tree.map(partial(jnp.where, condition), chosen, otherwise)
+    return jax.tree.map(partial(where, condition), chosen, otherwise)
 
 
 def _strongly_typed(leaf: Array) -> Array:

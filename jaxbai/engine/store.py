@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from jaxbai.engine.cpu import where
 from jaxbai.engine.moving import Link, ListedLanes, MaskedLanes
 from jaxbai.engine.step import Run
 from jaxbai.engine.tile import Tiling
@@ -104,7 +105,7 @@ def _in_play_first(arms: Array, seats: Seats, lanes: Lanes) -> Link:
     in_play = seats.in_play
     slots = jnp.arange(len(in_play), dtype=jnp.int32)[:, None]
     before = lanes.count_before(in_play)
-    ranks = jnp.where(in_play, before, before[-1] + in_play[-1] + slots - before)
+    ranks = where(in_play, before, before[-1] + in_play[-1] + slots - before)
     held = jnp.broadcast_to(slots, ranks.shape) if seats.arms is None else seats.arms
     return Link(arms, held, jnp.minimum(ranks, arms.shape[1] - 1))
 

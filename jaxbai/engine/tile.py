@@ -10,7 +10,7 @@ from jax import lax
 
 from jaxbai.engine import noise
 from jaxbai.engine.ahead import draw_ahead
-from jaxbai.engine.cpu import Target, loop
+from jaxbai.engine.cpu import Target, loop, where
 from jaxbai.engine.lanes import over_lanes
 from jaxbai.engine.step import RUNNING, Run, Setup, begin, choose, next_pull, seat, step
 from jaxbai.tree import Array
@@ -65,13 +65,13 @@ class Tile:
         # A run's own part of a step costs about two arms.
         whole, spare = width + 2, width - floor
         regrouping = 0.3 + 6 / whole if target is Target.ONE_KERNEL else 5  # steps
-        patience = jnp.where(others_wait, np.float32(regrouping), np.inf)
+        patience = where(others_wait, np.float32(regrouping), np.inf)
 
         def advance(carry: Any) -> Any:
             runs, _, wasted, budget, _ = carry
             runs, needed = self.advance(runs)
             suits = taken & self.tiling.suits(needed)
-            idle = jnp.where(suits, 0, jnp.where(needed == 0, whole, spare)).sum(dtype=jnp.int32)
+            idle = where(suits, 0, where(needed == 0, whole, spare)).sum(dtype=jnp.int32)
             wasted += idle.astype(jnp.float32) * (block / whole / lanes)
             busy = suits.sum(dtype=jnp.int32) > 0
             return runs, needed, wasted, budget - 1, busy & (wasted < patience) & (budget > 1)
@@ -115,7 +115,7 @@ class Tile:
         needed = self.map(_arms_needed)(self.setups, self.keys, advanced)
         if self.tiling.floor:  # A young run may well end before a narrower tile repays the move.
             young = advanced.clock.step < _MOVE // (self.tiling.width - self.tiling.floor)
-            needed = jnp.where(young & (needed > 0), jnp.maximum(needed, self.tiling.width), needed)
+            needed = where(young & (needed > 0), jnp.maximum(needed, self.tiling.width), needed)
         if may_recall:  # The run takes this block again, with the same noise and all its arms.
             return choose(recalled, (runs, self.setups.problem.n_arms), (advanced, needed))
         return advanced, needed
@@ -129,5 +129,5 @@ def _arms_needed(setup: Setup, key: noise.RunKey, run: Run) -> Array:
     count = jnp.int32(setup.problem.n_arms)
     if setup.policy.narrows:
         in_play = jnp.maximum(next_pull(setup, key, run).mask.sum(dtype=jnp.int32), 1)
-        count = jnp.where(_recalls(setup, run), count, in_play)
-    return jnp.where(run.status == RUNNING, count, 0)
+        count = where(_recalls(setup, run), count, in_play)
+    return where(run.status == RUNNING, count, 0)
