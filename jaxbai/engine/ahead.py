@@ -30,7 +30,7 @@ def draw_ahead(key: RunKey, first_step: Array, arms: Array, stream: int, steps: 
     zeros = (np.uint32(0),) * len(copies)
     # Keep every result: StableHLO takes exponential time to remove an unused one.
     words = lax.reduce(copies, zeros, partial(_meet, steps), (0,))
-    return jnp.stack(words)
+    return lax.concatenate(words, 0)
 
 
 @partial(jax.jit, static_argnums=0, inline=True)  # XLA can fail on a call in a reducer.

@@ -102,7 +102,12 @@ class Tile:
             if may_recall:
                 recalled |= self.map(_recalls)(self.setups, runs)
             words = [
-                lax.dynamic_index_in_dim(block, offset, 0, False, allow_negative_indices=False)
+                lax.dynamic_slice_in_dim(
+                    block,
+                    offset * self.tiling.width,
+                    self.tiling.width,
+                    allow_negative_indices=False,
+                )
                 for block in blocks
             ]
             runs = self.map(one_step)(self.setups, self.keys, runs, words)
