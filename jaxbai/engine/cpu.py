@@ -12,19 +12,17 @@ from jax.experimental.xla_metadata import set_xla_metadata
 
 from jaxbai.tree import Array
 
-OPTIONS = {
+_OPTIONS = {
     "xla_cpu_opt_preset": "CPU_OPT_PRESET_FAST_COMPILE",
     "xla_cpu_prefer_vector_width": 512,
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
-    "xla_disable_hlo_passes": ",".join(
-        [
-            "cpu-parallel-task-assigner",  # each call keeps to its own core
-            "tree_reduction_rewriter",  # adds loops to compile, and no speed
-            "while-loop-invariant-code-motion",  # the same
-            "dot-library-rewriter",  # would hand reductions to a library, unfused
-        ]
-    ),
 }
+_UNWANTED_PASSES = (
+    "cpu-parallel-task-assigner",  # each call keeps to its own core
+    "tree_reduction_rewriter",  # adds loops to compile, and no speed
+    "while-loop-invariant-code-motion",  # the same
+    "dot-library-rewriter",  # would hand reductions to a library, unfused
+)
 SHORT = 16  # the longest axis that LLVM unrolls, and so vectorises across
 
 
@@ -38,6 +36,13 @@ class Target(Enum):
     @property
     def is_cpu(self) -> bool:
         return self is not Target.ACCELERATOR
+
+    @property
+    def compiler_options(self) -> dict[str, Any] | None:
+        # Loops made into kernels of their own would stop XLA from making one of the whole.
+        also = ["small-while-loop-hoisting"] if self is Target.ONE_KERNEL else []
+        passes = {"xla_disable_hlo_passes": ",".join([*_UNWANTED_PASSES, *also])}
+        return _OPTIONS | passes if self.is_cpu else None
 
 
 def loop(turns: Array, body: Callable[[Array, Any], Any], carry: Any) -> Any:

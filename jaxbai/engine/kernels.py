@@ -56,7 +56,7 @@ def _compile(
         sharded = jax.shard_map(
             function, mesh=mesh, in_specs=specs, out_specs=split, check_vma=False
         )
-        compiler = cpu.OPTIONS if layout.tilings[0].target.is_cpu else None
+        compiler = layout.tilings[0].target.compiler_options
         return jax.jit(sharded, compiler_options=compiler, **options).lower(*arguments)
 
     setup = one_instance(structure, shapes)[0]

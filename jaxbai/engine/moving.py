@@ -4,15 +4,19 @@ Inside one CPU kernel a plain loop visits only the lanes that move. Anywhere els
 are dear, so all lanes move at once under a mask.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
 from jax import lax
 
-from jaxbai.engine.cpu import loop
+from jaxbai.engine.cpu import SHORT, loop
 from jaxbai.policies.base import IN_BOUNDS
 from jaxbai.tree import Array
+
+_AT_ONCE = 4  # XLA makes no single kernel of a loop that touches more large arrays.
 
 
 class Link(NamedTuple):
@@ -41,11 +45,7 @@ class MaskedLanes(NamedTuple):
     @classmethod
     def numbered(cls, mask: Array) -> tuple[Self, Array]:
         """These lanes, and how many of them come before each lane."""
-        return cls(mask), cls.count_before(mask)
-
-    @staticmethod
-    def count_before(mask: Array) -> Array:
-        return jnp.cumsum(mask, axis=0, dtype=jnp.int32) - mask
+        return cls(mask), _count_before(mask)
 
     def only(self, mask: Array) -> Self:
         return self._replace(mask=self.mask & mask)
@@ -63,6 +63,11 @@ class MaskedLanes(NamedTuple):
 
         return [save(*link) for link in links]
 
+    def save_some(self, link: Link, chosen: Array, places: Array) -> Array:
+        """Write each lane's chosen entries, in order, over the start of its row."""
+        columns = jnp.where(chosen, _count_before(chosen), link.rows.shape[-1])
+        return self.save([link._replace(columns=columns)], places)[0]
+
 
 class ListedLanes(NamedTuple):
     """The same, as the first `length` entries of a list."""
@@ -79,48 +84,72 @@ class ListedLanes(NamedTuple):
         blank = jnp.zeros(mask.shape, jnp.int32)
         return loop(len(mask), note, (cls(blank, jnp.int32(0)), blank))
 
-    @staticmethod
-    def count_before(mask: Array) -> Array:
-        start = jnp.zeros(mask.shape[1:], jnp.int32)
-        return lax.scan(lambda count, entry: (count + entry, count), start, mask)[1]
-
     def only(self, mask: Array) -> Self:
         empty = self._replace(length=jnp.int32(0))
         return self.each(lambda lane, kept: kept._offer(lane, mask), empty)
 
     def load(self, links: Sequence[Link], places: Array) -> list[Array]:
-        def load(link: Link, lane: Array, lanes: Array) -> Array:
-            own = link if link.columns is None else link._replace(columns=at(link.columns, lane))
-            return put(lanes, own.fetch(at(places, lane)), lane)
+        def load(links: Sequence[Link], lane: Array, all_lanes: list[Array]) -> list[Array]:
+            place, columns = at(places, lane), links[0].columns
+            own = None if columns is None else at(columns, lane)
+            return [
+                put(lanes, link._replace(columns=own).fetch(place), lane)
+                for link, lanes in zip(links, all_lanes, strict=True)
+            ]
 
         return self._move(load, links, [link.lanes for link in links])
 
     def save(self, links: Sequence[Link], places: Array) -> list[Array]:
-        def save(link: Link, lane: Array, rows: Array) -> Array:
-            place = at(places, lane)[0]
-            if link.columns is None:
-                return put(rows, jnp.moveaxis(at(link.lanes, lane), -1, 0), row=place)
+        def save(links: Sequence[Link], lane: Array, all_rows: list[Array]) -> list[Array]:
+            place, columns = at(places, lane)[0], links[0].columns
 
-            def save_entry(slot: Array, rows: Array) -> Array:
-                entry = jnp.moveaxis(at(link.lanes, slot, lane), -1, 0)
-                return put(rows, entry, at(link.columns, slot, lane)[0, 0], row=place)
+            def write(all_rows: list[Array], source: Any, target: Any) -> list[Array]:
+                return [
+                    put(rows, jnp.moveaxis(at(link.lanes, *source), -1, 0), *target, row=place)
+                    for link, rows in zip(links, all_rows, strict=True)
+                ]
 
-            return loop(len(link.columns), save_entry, rows)
+            def write_entry(slot: Array, all_rows: list[Array]) -> list[Array]:
+                return write(all_rows, (slot, lane), at(columns, slot, lane)[0])
+
+            if columns is None:
+                return write(all_rows, (lane,), ())
+            return loop(len(columns), write_entry, all_rows)
 
         return self._move(save, links, [link.rows for link in links])
 
-    def _move(self, move: Callable[..., Array], links: Sequence[Link], targets: list[Array]) -> Any:
-        # XLA makes no single kernel of a loop that is long and touches several large arrays.
-        small = [index for index, link in enumerate(links) if link.rows.ndim == 1]
-        groups = [[index] for index in range(len(links)) if index not in small]
-        groups += [small[start : start + 4] for start in range(0, len(small), 4)]
+    def save_some(self, link: Link, chosen: Array, places: Array) -> Array:
+        words = _as_bits(chosen)
 
-        def turn(lane: Array, group: dict[int, Array]) -> dict[int, Array]:
-            return {index: move(links[index], lane, target) for index, target in group.items()}
+        def save(lane: Array, rows: Array) -> Array:
+            place = at(places, lane)[0]
 
+            def save_word(word: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+                def save_lowest(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+                    bits, rows, count = carry
+                    slot = (word * SHORT) + lax.population_count(~bits & (bits - 1))
+                    rows = put(rows, at(link.lanes, slot, lane), count, row=place)
+                    return bits & (bits - 1), rows, count + 1
+
+                start = (at(words, word, lane)[0, 0], *carry)
+                return lax.while_loop(lambda carry: carry[0] != 0, save_lowest, start)[1:]
+
+            return loop(len(words), save_word, (rows, jnp.int32(0)))[0]
+
+        return self.each(save, link.rows)
+
+    def _move(self, move: Callable[..., Any], links: Sequence[Link], targets: list[Array]) -> Any:
+        """A loop moves a few links at once, which have the same columns."""
+        alike = defaultdict(list)
+        for index, link in enumerate(links):
+            alike[id(link.columns)].append(index)
         moved: dict[int, Array] = {}
-        for group in groups:
-            moved |= self.each(turn, {index: targets[index] for index in group})
+        for indices in alike.values():
+            for start in range(0, len(indices), _AT_ONCE):
+                group = indices[start : start + _AT_ONCE]
+                turn = partial(move, [links[index] for index in group])
+                results = self.each(turn, [targets[index] for index in group])
+                moved |= zip(group, results, strict=True)
         return [moved[index] for index in range(len(links))]
 
     def each(self, body: Callable[[Array, Any], Any], carry: Any) -> Any:
@@ -130,6 +159,17 @@ class ListedLanes(NamedTuple):
         """Write the lane after the list, and count it in if the mask has it."""
         listed = put(self.listed, lane[None], self.length)
         return type(self)(listed, self.length + at(mask, lane)[0])
+
+
+def _count_before(mask: Array) -> Array:
+    return jnp.cumsum(mask, axis=0, dtype=jnp.int32) - mask
+
+
+def _as_bits(mask: Array) -> Array:
+    """Each `SHORT` rows as the bits of one."""
+    padded = lax.pad(mask, False, [(0, -len(mask) % SHORT, 0), (0, 0, 0)])
+    groups = padded.reshape(-1, SHORT, mask.shape[-1]).astype(jnp.int32)
+    return (groups << jnp.arange(SHORT, dtype=jnp.int32)[:, None]).sum(1, dtype=jnp.int32)
 
 
 def at(x: Array, *last: Array) -> Array:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 
 from jaxbai.engine.cpu import where
 from jaxbai.engine.moving import Link, ListedLanes, MaskedLanes
@@ -21,7 +22,7 @@ class Store(NamedTuple):
     Attributes:
         runs: Each run's progress when it last left a tile, over all its arms.
         needed: The arms that it needs; 0 before it first leaves one, and once it has ended.
-        arms: Its arms, with the needed ones first. The last entry takes those that do not fit.
+        arms: Those arms in order, and after them, over and over, one that it does not need.
 
     Where there is only one width of tile, `arms` and the runs' states are None.
     """
@@ -58,7 +59,7 @@ def empty_store(run: Run, size: int, tilings: Sequence[Tiling]) -> Store:
             run if floor else run.replace(state=None),
         ),
         jnp.zeros(size, jnp.int32),
-        jnp.zeros((size, floor + 1), jnp.int32) if floor else None,
+        jnp.zeros((size, floor), jnp.int32) if floor else None,
     )
 
 
@@ -88,7 +89,7 @@ def release(store: Store, seats: Seats, leaving: Lanes, some_go_on: bool) -> Sto
         links = _links(state, seats.runs.state, seats.arms)
         state = _like(state, going_on.save(links, seats.places))
         if seats.in_play is not None:
-            [arms] = going_on.save([_in_play_first(arms, seats, going_on)], seats.places)
+            arms = _with_arms_in_play(arms, seats, going_on)
     return Store(runs.replace(state=state), needed, arms)
 
 
@@ -101,13 +102,12 @@ def resume(store: Store, seats: Seats, entering: Lanes) -> Seats:
     return seats._replace(runs=_like(seats.runs, runs), arms=arms)
 
 
-def _in_play_first(arms: Array, seats: Seats, lanes: Lanes) -> Link:
+def _with_arms_in_play(arms: Array, seats: Seats, lanes: Lanes) -> Array:
     in_play = seats.in_play
-    slots = jnp.arange(len(in_play), dtype=jnp.int32)[:, None]
-    before = lanes.count_before(in_play)
-    ranks = where(in_play, before, before[-1] + in_play[-1] + slots - before)
-    held = jnp.broadcast_to(slots, ranks.shape) if seats.arms is None else seats.arms
-    return Link(arms, held, jnp.minimum(ranks, arms.shape[1] - 1))
+    held = lax.broadcasted_iota(jnp.int32, in_play.shape, 0) if seats.arms is None else seats.arms
+    idle = jnp.broadcast_to(where(in_play, 0, held).max(0), (arms.shape[1], held.shape[1]))
+    [arms] = lanes.save([Link(arms, idle)], seats.places)
+    return lanes.save_some(Link(arms, held), in_play, seats.places)
 
 
 def _links(stored: Any, held: Any, arms: Array) -> list[Link]:
