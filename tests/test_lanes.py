@@ -40,6 +40,16 @@ def test_over_lanes_is_vmap(function, arms, vector_lanes, target):
         np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-4, strict=True)
 
 
+@pytest.mark.parametrize("seldom", [False, True])
+def test_only_live_lanes_take_a_rare_branch(seldom):
+    def negative_if_odd(n):
+        return where_needed(n % 2 == 1, lambda: -n, lambda: n, seldom=seldom)
+
+    n = jnp.arange(40)
+    got = jax.jit(over_lanes(negative_if_odd, 40, Target.ONE_KERNEL, live=n % 3 > 0))(n)
+    np.testing.assert_array_equal(got, np.where((n % 2 == 1) & (n % 3 > 0), -n, n))
+
+
 @pytest.mark.parametrize("odd", [-0.0, -np.inf, np.inf, np.nan, -np.nan])
 def test_one_lane_has_the_same_extremes(odd):
     def extremes(x):

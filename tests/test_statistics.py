@@ -55,7 +55,7 @@ def test_words_drawn_ahead_are_those_of_each_step(steps):
     first, arms = 2 * np.arange(64, dtype=np.int32), np.arange(3)[:, None]
     ahead = jax.jit(draw_ahead, static_argnums=(3, 4))(key, first, arms, 1, steps)
     each = noise.words(key, first + np.arange(steps)[:, None, None], arms, 1)
-    np.testing.assert_array_equal(ahead[:steps], each)
+    np.testing.assert_array_equal(ahead[: 3 * steps], each.reshape(-1, 64))
 
 
 def test_log_and_its_slope():

@@ -2,6 +2,8 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax import lax
 
 from jaxbai.policies.base import where_needed
 from jaxbai.problem import Bounded, Noise, Problem
@@ -72,19 +74,17 @@ def likelihood_ratios(problem: Problem, arms: Arms, leader: Array) -> Array:
     )
 
 
-def least_ratio_if_even(problem: Problem, arms: Arms, leader: Array) -> Array:
-    """The least Z of bounded arms whose counts differ by at most 1, without epsilon.
+def ceiling_on_least_ratio(arms: Arms) -> Array:
+    """Z for the two highest bounded means at the highest count, which is close if counts are even.
 
-    Among arms of one count the highest mean has the least, so only two arms need trying.
+    Z rises with the gap and with the counts, so without epsilon some rival's is no higher.
     """
-    lead, lead_count = arms.mean.max(), arms.count[leader].astype(float)
-
-    def least_among(count: Array) -> Array:
-        mean = jnp.where((problem.arms != leader) & (arms.count == count), arms.mean, -1).max()
-        ratio = _bounded_ratios(lead, lead_count, mean, count.astype(float))
-        return jnp.where(mean < 0, jnp.inf, ratio)
-
-    return jnp.minimum(least_among(arms.count.min()), least_among(arms.count.min() + 1))
+    # Floats from 0 up are in the order of their bits, and a maximum of integers is quicker.
+    rank = lax.bitcast_convert_type(abs(arms.mean), np.dtype(f"i{arms.mean.dtype.itemsize}"))
+    ranks = rank.max(), jnp.where(rank < rank.max(), rank, 0).max()
+    lead, next_best = (lax.bitcast_convert_type(x, arms.mean.dtype) for x in ranks)
+    count = jnp.maximum(arms.count.max(), 1).astype(float)
+    return _bounded_ratios(lead, count, next_best, count)
 
 
 def _from_pooled(

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 
 from jaxbai.bandits import Observation
 from jaxbai.checks import require
-from jaxbai.classical.arms import Arms, interval, least_ratio_if_even
+from jaxbai.classical.arms import Arms, ceiling_on_least_ratio, interval
 from jaxbai.classical.sampling import (
     LeaderAndChallenger,
     OverlappingPair,
@@ -200,8 +200,9 @@ class Uniform(Named):
         in_full = partial(super().decide, problem, state, clock)
         if not isinstance(problem.rewards, Bounded) or problem.n_arms == 2:
             return in_full()
-        leader, _, level = self._test(problem, state, clock)
-        count = state.arms.count
-        passes = (count.min() > 0) & (least_ratio_if_even(problem, state.arms, leader) > level)
-        unusual = (count.max() - count.min() > 1) | (problem.epsilon > 0)
-        return where_needed(unusual, lambda: in_full()[0], lambda: passes), leader
+        _, _, level = self._test(problem, state, clock)
+        # One rival that is too close settles it, with room for rounding.
+        may_stop = (ceiling_on_least_ratio(state.arms) > 0.999 * level) | (problem.epsilon > 0)
+        return where_needed(
+            may_stop, in_full, lambda: (jnp.bool_(False), jnp.int32(0)), seldom=True
+        )

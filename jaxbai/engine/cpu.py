@@ -67,9 +67,8 @@ def as_one_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     @jax.jit
     def kernel(*arguments: Any) -> Any:
         # XLA aborts on a kernel that never touches one of its arguments, so the count touches all.
-        firsts = (x[(0,) * x.ndim] for x in jax.tree.leaves(arguments) if x.size)
-        zero = sum(hidden_zero(jnp.real(x).astype(jnp.float32)) for x in firsts)
-        return function(*arguments[:-1], arguments[-1] + jnp.int32(zero))
+        zero = sum(_zero_from(x) for x in jax.tree.leaves(arguments) if x.size)
+        return function(*arguments[:-1], arguments[-1] + zero)
 
     def call(*arguments: Any) -> Any:
         return set_xla_metadata(kernel(*arguments), xla_cpu_small_call="true", inlineable="false")
@@ -90,3 +89,12 @@ def stored(x: Array) -> Array:
     if jnp.iscomplexobj(x):
         return x
     return lax.div(x, (hidden_zero(x) + 1).astype(x.dtype))
+
+
+def finished(x: Array) -> Array:
+    """`x`, in a loop of its own even for one reader. A core overlaps the turns of short loops."""
+    return loop(_zero_from(x), lambda _, x: jnp.zeros_like(x), x) if x.size else x
+
+
+def _zero_from(x: Array) -> Array:
+    return jnp.int32(hidden_zero(jnp.real(x[(0,) * x.ndim]).astype(jnp.float32)))

@@ -83,7 +83,7 @@ class Graph:
     def _add(self, identity: Any, node: Node) -> Node:
         return self._known.setdefault(identity, node)
 
-    def worth_storing(self) -> set[Node]:
+    def worth_storing(self, even_if_cheap: bool) -> set[Node]:
         """The elementwise results that several loops need, and that are not cheap to repeat."""
         results = {node for node, _ in self.outputs}
         loops: dict[Node, set[Node]] = {}
@@ -104,7 +104,8 @@ class Graph:
         for node in self.nodes:
             if node.name in ELEMENTWISE:
                 cost[node] = 1 + sum(cost[source] for source, _ in node.inputs)
-                if node in shared and (cost[node] > _CHEAP or node in results):
+                is_dear = node in shared and (cost[node] > _CHEAP or node in results)
+                if is_dear or (even_if_cheap and (node in shared or node in results)):
                     stored.add(node)
                     cost[node] = 0
         return stored

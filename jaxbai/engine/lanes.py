@@ -14,10 +14,11 @@ from jax import lax
 from jax.extend.core import jaxpr_as_fun
 
 from jaxbai.engine import indexing
-from jaxbai.engine.cpu import Target, stored, where
+from jaxbai.engine.bits import as_bits, each_set
+from jaxbai.engine.cpu import Target, finished, stored, where
 from jaxbai.engine.graph import ELEMENTWISE, Graph
 from jaxbai.engine.indexing import stretch
-from jaxbai.engine.moving import ListedLanes, at, put
+from jaxbai.engine.moving import at, put
 from jaxbai.engine.reducing import REDUCTIONS, reduce_on_cpu
 from jaxbai.policies.base import SELDOM
 from jaxbai.tree import Array
@@ -29,14 +30,20 @@ _PLAIN = frozenset(
 
 
 def over_lanes(
-    function: Callable[..., Any], lanes: int, target: Target = Target.ACCELERATOR
+    function: Callable[..., Any],
+    lanes: int,
+    target: Target = Target.ACCELERATOR,
+    live: Array = True,
 ) -> Callable[..., Any]:
-    """Map `function` over the last axis of its arguments: `lanes` long, or 1 if common to all."""
+    """Map `function` over the last axis of its arguments: `lanes` long, or 1 if common to all.
+
+    A lane that is not `live` takes no rare branch.
+    """
 
     def mapped(*arguments: Any) -> Any:
         one_lane = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[:-1], x.dtype), arguments)
         program, shapes = jax.make_jaxpr(function, return_shape=True)(*one_lane)
-        outputs = _evaluate(Graph(program), jax.tree.leaves(arguments), lanes, target)
+        outputs = _evaluate(Graph(program), jax.tree.leaves(arguments), lanes, target, live)
         outputs = [stretch(x, (*x.shape[:-1], lanes)) for x in outputs]
         return jax.tree.unflatten(jax.tree.structure(shapes), outputs)
 
@@ -55,16 +62,24 @@ def _is_branch(equation: Any) -> bool:
     return is_cond and len(equation.params["branches"]) == 2 and not equation.effects
 
 
-def _evaluate(graph: Graph, arguments: Sequence[Array], lanes: int, target: Target) -> list[Array]:
+def _evaluate(
+    graph: Graph, arguments: Sequence[Array], lanes: int, target: Target, live: Array
+) -> list[Array]:
     outputs: dict[Any, Sequence[Array]] = {
         node: [argument] for node, argument in zip(graph.arguments, arguments, strict=True)
     }
-    shared = graph.worth_storing() if target.is_cpu else set()
+    # With one lane, JAX 0.12 leaves a loop of plain arithmetic scalar, unless it is `stored`.
+    shared = graph.worth_storing(even_if_cheap=lanes == 1) if target.is_cpu else set()
     for node in graph.nodes:
         if node.equation is None:
             outputs[node] = [node.constant[..., None]]
             continue
-        results = _apply(node.equation, [outputs[source][n] for source, n in node.inputs], target)
+        inputs = [outputs[source][n] for source, n in node.inputs]
+        if _is_branch(node.equation):
+            taken = (inputs[0] > 0) & live
+            results = _branch(node.equation.params["branches"], taken, inputs[1:], lanes, target)
+        else:
+            results = _apply(node.equation, inputs, target)
         keep = node in shared and results[0].shape[-1] == lanes
         outputs[node] = list(map(stored, results)) if keep else results
     return [outputs[node][index] for node, index in graph.outputs]
@@ -77,7 +92,8 @@ def _apply(equation: Any, inputs: list[Array], target: Target) -> Sequence[Array
     if name == "name":  # a label, such as `where_needed` leaves
         return inputs
     if name == "optimization_barrier":
-        return list(map(stored, inputs)) if target.is_cpu else inputs
+        barrier = finished if target is Target.ONE_KERNEL else stored
+        return list(map(barrier, inputs)) if target.is_cpu else inputs
     if name in ELEMENTWISE:
         shape = (*equation.outvars[0].aval.shape, lanes)
         return [primitive.bind(*(stretch(x, shape) for x in inputs), **params)]
@@ -88,8 +104,6 @@ def _apply(equation: Any, inputs: list[Array], target: Target) -> Sequence[Array
         return [reduce_on_cpu(equation, *inputs)]
     if name in REDUCTIONS:
         return [primitive.bind(*inputs, **params)]
-    if _is_branch(equation):
-        return _branch(params["branches"], inputs[0] > 0, inputs[1:], lanes, target)
     if indexing.is_pick(equation):
         picked = indexing.pick(inputs[0], inputs[1].reshape(*equation.outvars[0].aval.shape, -1))
         return [stored(picked) if target.is_cpu and lanes > 1 else picked]
@@ -117,7 +131,7 @@ def _branch(
             revised = over_lanes(jaxpr_as_fun(rare), 1, target)(*own)
             return [put(old, new, lane) for old, new in zip(results, revised, strict=True)]
 
-        return ListedLanes.numbered(stretch(taken, (lanes,)))[0].each(revise_one, results)
+        return each_set(as_bits(stretch(taken, (lanes,))), revise_one, results)
 
     def revise(carry: tuple[Array, list[Array]]) -> tuple[Array, list[Array]]:
         # An operand that is also a result is read from the carry, or XLA would copy it.
@@ -127,7 +141,7 @@ def _branch(
         return jnp.bool_(False), jax.tree.map(partial(where, taken), revised, carry[1])
 
     # Unlike `cond`, a loop of at most one turn copies nothing when it is skipped.
-    wanted = taken.astype(jnp.int32).max() > 0
+    wanted = taken.sum(dtype=jnp.int32) > 0  # LLVM vectorises a sum of bits, but not their maximum.
     return lax.while_loop(lambda carry: carry[0], revise, (wanted, results))[1]
 
 

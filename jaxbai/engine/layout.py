@@ -61,7 +61,9 @@ def _widths(n_arms: int, n_runs: int) -> list[int]:
     if n_runs < (1 if n_arms > _WIDE else 2**11 if n_arms > 16 else 2**15):
         return [n_arms]
     rungs = min(4, round(math.log(n_arms / 2, 2.4)))
-    return [n_arms, *(round(2 * (n_arms / 2) ** (rung / rungs)) for rung in reversed(range(rungs)))]
+    steps = (2 * (n_arms / 2) ** (rung / rungs) for rung in reversed(range(rungs)))
+    # Past a few vectors, a width is a whole number of them.
+    return [n_arms, *(32 * round(width / 32) if width > 128 else round(width) for width in steps)]
 
 
 def _power_of_two(runs: float) -> int:

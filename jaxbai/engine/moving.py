@@ -12,7 +12,8 @@ from typing import Any, NamedTuple, Self
 import jax.numpy as jnp
 from jax import lax
 
-from jaxbai.engine.cpu import SHORT, loop
+from jaxbai.engine.bits import as_bits, each_set
+from jaxbai.engine.cpu import loop
 from jaxbai.policies.base import IN_BOUNDS
 from jaxbai.tree import Array
 
@@ -119,22 +120,16 @@ class ListedLanes(NamedTuple):
         return self._move(save, links, [link.rows for link in links])
 
     def save_some(self, link: Link, chosen: Array, places: Array) -> Array:
-        words = _as_bits(chosen)
+        words = as_bits(chosen)
 
         def save(lane: Array, rows: Array) -> Array:
             place = at(places, lane)[0]
 
-            def save_word(word: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-                def save_lowest(carry: tuple[Array, ...]) -> tuple[Array, ...]:
-                    bits, rows, count = carry
-                    slot = (word * SHORT) + lax.population_count(~bits & (bits - 1))
-                    rows = put(rows, at(link.lanes, slot, lane), count, row=place)
-                    return bits & (bits - 1), rows, count + 1
+            def save_entry(slot: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+                rows, count = carry
+                return put(rows, at(link.lanes, slot, lane), count, row=place), count + 1
 
-                start = (at(words, word, lane)[0, 0], *carry)
-                return lax.while_loop(lambda carry: carry[0] != 0, save_lowest, start)[1:]
-
-            return loop(len(words), save_word, (rows, jnp.int32(0)))[0]
+            return each_set(at(words, lane)[:, 0], save_entry, (rows, jnp.int32(0)))[0]
 
         return self.each(save, link.rows)
 
@@ -163,13 +158,6 @@ class ListedLanes(NamedTuple):
 
 def _count_before(mask: Array) -> Array:
     return jnp.cumsum(mask, axis=0, dtype=jnp.int32) - mask
-
-
-def _as_bits(mask: Array) -> Array:
-    """Each `SHORT` rows as the bits of one."""
-    padded = lax.pad(mask, False, [(0, -len(mask) % SHORT, 0), (0, 0, 0)])
-    groups = padded.reshape(-1, SHORT, mask.shape[-1]).astype(jnp.int32)
-    return (groups << jnp.arange(SHORT, dtype=jnp.int32)[:, None]).sum(1, dtype=jnp.int32)
 
 
 def at(x: Array, *last: Array) -> Array:

@@ -110,7 +110,9 @@ class Tile:
                 )
                 for block in blocks
             ]
-            runs = self.map(one_step)(self.setups, self.keys, runs, words)
+            runs = self.map(one_step, live=runs.status == RUNNING)(
+                self.setups, self.keys, runs, words
+            )
             return runs.replace(clock=runs.clock._replace(step=None)), recalled
 
         may_recall = self.narrowed and self.setups.policy.may_recall

@@ -72,11 +72,11 @@ class GenieAided(Policy):
         return clock.step >= self.quota.max()
 
     def decide(self, problem: Problem, state: Totals, clock: Clock) -> tuple[Array, Array]:
-        def best() -> Array:
-            return problem.argmax(ratio_of(state.reward.value, state.cost.value))
+        def stop() -> tuple[Array, Array]:
+            return jnp.bool_(True), problem.argmax(ratio_of(state.reward.value, state.cost.value))
 
-        done = self.recalls(problem, state, clock)
-        return done, where_needed(done, best, lambda: jnp.int32(0))
+        go_on = jnp.bool_(False), jnp.int32(0)
+        return where_needed(self.recalls(problem, state, clock), stop, lambda: go_on)
 
     def report(self, problem: Problem, state: Totals, clock: Clock, pull: Pull) -> Report:
         ratios = ratio_of(state.reward.value, state.cost.value)
