@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -15,6 +15,7 @@ from jaxbai.engine.step import Setup, begin, seat, step
 from jaxbai.engine.tile import Tiling
 
 _CHUNK = 60_000  # runs. XLA splits a kernel that reads several arrays of over 256 KiB.
+_STORE = 2**26  # bytes a core, roughly
 _SMALL_JOB = 128  # runs
 _WIDE = 48  # arms, of which most go within a few steps
 
@@ -30,7 +31,8 @@ def choose_layout(setups: Setup, n_runs: int, on_cpu: bool) -> Layout:
     n_arms = setups.problem.n_arms
     if on_cpu:
         target = Target.ONE_KERNEL if _suits_one_kernel(*signature(setups)) else Target.CPU
-        size = min(256 if n_runs <= _SMALL_JOB else _CHUNK, _power_of_two(2**21 / n_arms))
+        fits = _power_of_two(_STORE / _run_bytes(*signature(setups)))
+        size = min(256 if n_runs <= _SMALL_JOB else _CHUNK, fits)
     else:
         target = Target.ACCELERATOR
         enough = 16 ** math.ceil(math.log(max(n_runs, 2), 16))
@@ -85,6 +87,12 @@ def first_run(setup: Setup, keep_pulls: bool) -> Any:
     key = (np.uint32(0), np.uint32(0))
     setup = seat(setup, key)
     return setup, key, begin(setup, keep_pulls)
+
+
+@lru_cache(maxsize=128)
+def _run_bytes(structure: Any, shapes: Any) -> int:
+    run = jax.eval_shape(partial(first_run, keep_pulls=True), one_instance(structure, shapes))[-1]
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(run))
 
 
 @lru_cache(maxsize=128)

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import lax
 
-from jaxbai.engine import noise
 from jaxbai.engine.cpu import Target, where
 from jaxbai.engine.moving import ListedLanes, MaskedLanes
 from jaxbai.engine.step import Setup, choose
@@ -75,7 +74,7 @@ def work(
 
         instance, seed = (who.at[places].get(**IN_BOUNDS) for who in (queue.instance, queue.seed))
         own_setups = _own_setups(setups, instance, seats.arms)
-        tile, runs = Tile(own_setups, noise.run_key(key, seed), seats.arms, tiling), seats.runs
+        tile, runs = Tile(own_setups, key, seed, seats.arms, tiling), seats.runs
         if widest:
             fresh = tile.begin(keep_pulls=runs.pulls is not None)
             runs = choose(filled & ~queue.started, fresh, runs)

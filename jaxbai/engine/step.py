@@ -104,14 +104,16 @@ def step(
         arms = problem.arms if pull.arms is None else pull.arms
         bits = partial(noise.words, key, clock.step, arms)
     observation = pull.take(bandit).sample(pull.round, bits)
-    # Waiting for the decision also tells XLA that it may then update the state in place.
-    after, pull = clock.after(pull), pull._replace(mask=pull.mask & moves)
-    observation = jax.tree.map(lambda values: jnp.where(pull.mask, values, 0), observation)
+    # What waits for the decision, XLA may update in place. All arms' mask is better left shared.
+    pulled, after = pull.mask & moves, clock.after(pull)
+    observation = jax.tree.map(lambda values: jnp.where(pulled, values, 0), observation)
+    if pull.arms is not None:
+        pull = pull._replace(mask=pulled)
 
     if run.spend is not None:
         run = run.replace(spend=choose(moves, run.spend.add(observation.cost.sum()), run.spend))
     if run.pulls is not None:
-        run = run.replace(pulls=run.pulls + pull.spread(problem.n_arms, ())[0].mask)
+        run = run.replace(pulls=run.pulls + (pull.spread(problem.n_arms, ())[0].mask & moves))
     run = run.replace(
         state=learn(policy, problem, run.state, after, pull, observation),
         clock=choose(moves, after, clock._replace(step=after.step)),

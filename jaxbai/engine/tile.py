@@ -37,12 +37,14 @@ class Tiling(NamedTuple):
 class Tile:
     """What is fixed about the runs in a tile. `arms` is None where it holds them all."""
 
-    def __init__(self, setups: Setup, keys: noise.RunKey, arms: Array, tiling: Tiling) -> None:
+    def __init__(
+        self, setups: Setup, key: Array, seeds: Array, arms: Array, tiling: Tiling
+    ) -> None:
         self.tiling = tiling
         self.narrowed = arms is not None
         self.arms = jnp.arange(tiling.width, dtype=jnp.int32)[:, None] if arms is None else arms
         self.map = partial(over_lanes, lanes=tiling.lanes, target=tiling.target)
-        self.keys = keys
+        self.keys = self.map(noise.run_key)(key, seeds)
         priority = self.map(lambda *run: seat(*run).problem.priority)(setups, self.keys, self.arms)
         self.setups = setups.replace(
             problem=setups.problem.replace(arms=self.arms, priority=priority)
