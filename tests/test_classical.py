@@ -53,7 +53,7 @@ def test_epsilon(policy, kind):
 
 def test_uniform_stops_as_if_it_tested_every_rival():
     rules = jb.classical.RoundRobin(), jb.classical.LikelihoodRatio()
-    coins = jb.Bernoulli([0.5, 0.75, 0.5, 0.45, 0.0])
+    coins = jb.Bernoulli([[[0.5, 0.75, 0.5, 0.45, 0]], [[0, 0, 1, 0, 0]], [[0.9, 0.9, 0, 1, 0.9]]])
     quick, full = (
         jb.run(policy, coins, epsilon=[0, 0.1], seeds=300)
         for policy in (jb.Uniform(), jb.Classical(*rules))

@@ -201,8 +201,8 @@ class Uniform(Named):
         if not isinstance(problem.rewards, Bounded) or problem.n_arms == 2:
             return in_full()
         _, _, level = self._test(problem, state, clock)
+        go_on = jnp.bool_(False), jnp.int32(0)
         # One rival that is too close settles it, with room for rounding.
-        may_stop = (ceiling_on_least_ratio(state.arms) > 0.999 * level) | (problem.epsilon > 0)
-        return where_needed(
-            may_stop, in_full, lambda: (jnp.bool_(False), jnp.int32(0)), seldom=True
-        )
+        may_stop = (ceiling_on_least_ratio(state.arms) > 0.999 * level) & (problem.epsilon == 0)
+        verdict = where_needed(may_stop, in_full, lambda: go_on, seldom=True)
+        return where_needed(problem.epsilon > 0, in_full, lambda: verdict)

@@ -22,7 +22,7 @@ _MARK = np.uint32(1 << 31)  # No step has this bit, and it tells an input from a
 
 
 def draw_ahead(key: RunKey, first_step: Array, arms: Array, stream: int, steps: int) -> Array:
-    """The words of these arms for an even number of steps, from an even step on."""
+    """These arms' words, step after step, for an even number of steps from an even one."""
     inputs = [first_step.astype(jnp.uint32) | _MARK, slot(arms, stream), *key]
     inputs += [np.uint32(0)] * (steps - len(inputs))
     shape = jnp.broadcast_shapes(*map(np.shape, inputs))
@@ -30,7 +30,7 @@ def draw_ahead(key: RunKey, first_step: Array, arms: Array, stream: int, steps: 
     zeros = (np.uint32(0),) * len(copies)
     # Keep every result: StableHLO takes exponential time to remove an unused one.
     words = lax.reduce(copies, zeros, partial(_meet, steps), (0,))
-    return lax.concatenate(words, 0)
+    return lax.concatenate(words, 0)  # A new axis would make XLA copy each step out again.
 
 
 @partial(jax.jit, static_argnums=0, inline=True)  # XLA can fail on a call in a reducer.

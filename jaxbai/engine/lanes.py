@@ -119,7 +119,7 @@ def _apply(equation: Any, inputs: list[Array], target: Target) -> Sequence[Array
 
 def _branch(
     branches: Any, taken: Array, operands: Sequence[Array], lanes: int, target: Target
-) -> list[Array]:
+) -> Sequence[Array]:
     """Take the false branch always, and revise its results where a lane takes the true one."""
     usual, rare = branches
     results = over_lanes(jaxpr_as_fun(usual), lanes, target)(*operands)

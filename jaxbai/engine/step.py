@@ -104,7 +104,8 @@ def step(
         arms = problem.arms if pull.arms is None else pull.arms
         bits = partial(noise.words, key, clock.step, arms)
     observation = pull.take(bandit).sample(pull.round, bits)
-    # What waits for the decision, XLA may update in place. All arms' mask is better left shared.
+    # XLA updates in place only what waits for the decision. A mask of all arms stays as it is,
+    # so that counts of it are shared.
     pulled, after = pull.mask & moves, clock.after(pull)
     observation = jax.tree.map(lambda values: jnp.where(pulled, values, 0), observation)
     if pull.arms is not None:

@@ -84,7 +84,7 @@ class Tile:
 
     def advance(self, runs: Run) -> tuple[Run, Array]:
         """Take a block of steps. Also gives how many arms each run then needs, or 0."""
-        first_step = runs.clock.step
+        first_step, width = runs.clock.step, self.tiling.width
         pulls_all = jax.eval_shape(self.map(next_pull), self.setups, self.keys, runs).arms is None
         # Noise is cheapest drawn ahead, which needs to know the arms.
         streams = self.setups.bandit.streams if pulls_all and self.tiling.target.is_cpu else 0
@@ -104,17 +104,11 @@ class Tile:
             if may_recall:
                 recalled |= self.map(_recalls)(self.setups, runs)
             words = [
-                lax.dynamic_slice_in_dim(
-                    block,
-                    offset * self.tiling.width,
-                    self.tiling.width,
-                    allow_negative_indices=False,
-                )
+                lax.dynamic_slice_in_dim(block, offset * width, width, allow_negative_indices=False)
                 for block in blocks
             ]
-            runs = self.map(one_step, live=runs.status == RUNNING)(
-                self.setups, self.keys, runs, words
-            )
+            step_all = self.map(one_step, live=runs.status == RUNNING)
+            runs = step_all(self.setups, self.keys, runs, words)
             return runs.replace(clock=runs.clock._replace(step=None)), recalled
 
         may_recall = self.narrowed and self.setups.policy.may_recall
@@ -123,8 +117,8 @@ class Tile:
         advanced = at_offset(advanced, self.tiling.block)
         needed = self.map(_arms_needed)(self.setups, self.keys, advanced)
         if self.tiling.floor:  # A young run may well end before a narrower tile repays the move.
-            young = advanced.clock.step < _MOVE // (self.tiling.width - self.tiling.floor)
-            needed = where(young & (needed > 0), jnp.maximum(needed, self.tiling.width), needed)
+            young = advanced.clock.step < _MOVE // (width - self.tiling.floor)
+            needed = where(young & (needed > 0), jnp.maximum(needed, width), needed)
         if may_recall:  # The run takes this block again, with the same noise and all its arms.
             return choose(recalled, (runs, self.setups.problem.n_arms), (advanced, needed))
         return advanced, needed
