@@ -34,6 +34,7 @@ def calls():
     cold = seconds(lambda: jb.run(jb.Betting(), table1, delta=0.1, seeds=10_000))[0]
     print(f"Betting, 10,000 runs of table1, compilation included: {cold:.1f} s")
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     delays = []
     for after in (0.3, 3.0):  # while compiling, and while running
         threading.Timer(after, os.kill, (os.getpid(), signal.SIGINT)).start()

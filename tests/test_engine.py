@@ -260,6 +260,7 @@ def test_ctrl_c_stops_the_work():
     endless = {"policy": jb.PSWSE(), "bandit": jb.Gaussian([0.0, 0.0]), "seeds": 10**5}
     jb.run(**endless, max_samples=10)
     before = threading.active_count()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
         jb.run(**endless, max_samples=10**9)
