@@ -1,8 +1,11 @@
+import gc
+
 import jax
 import matplotlib as mpl
 import pytest
 
 mpl.use("Agg")
+gc.set_threshold(100_000)  # Tracing makes objects by the million, and few of them are garbage.
 
 
 @pytest.fixture
