@@ -3,12 +3,17 @@
 from importlib import import_module
 from types import ModuleType
 
-from jaxbai.bandits import Bernoulli, Empirical, Gaussian, Observation, Ratio
-from jaxbai.checks import require
+from jaxbai.bandits import Bernoulli, Empirical, Gaussian, Ratio
 from jaxbai.classical import KLLUCB, Classical, TopTwo, TrackAndStop, Uniform
-from jaxbai.comparing import compare
-from jaxbai.engine.step import Status
+from jaxbai.core.bandit import Observation
+from jaxbai.core.checks import require
+from jaxbai.core.noise import Bounded, GaussianNoise
+from jaxbai.core.policy import Clock, Policy, Pull, Report
+from jaxbai.core.problem import Problem
+from jaxbai.core.step import Status
 from jaxbai.live.experiment import Experiment
+from jaxbai.numerics.sums import Sum
+from jaxbai.numerics.tree import Tree, field
 from jaxbai.policies import (
     LUCB,
     PSWSE,
@@ -17,22 +22,16 @@ from jaxbai.policies import (
     WTCS,
     Batched,
     Betting,
-    Clock,
     Elimination,
     GenieAided,
     PacedElimination,
-    Policy,
-    Pull,
-    Report,
     SuccessiveElimination,
 )
-from jaxbai.problem import Bounded, GaussianNoise, Problem
-from jaxbai.results.result import Result
-from jaxbai.running import run
-from jaxbai.single import Trace, simulate, trace
-from jaxbai.statistics.sums import Sum
-from jaxbai.summarizing import summarize
-from jaxbai.tree import Tree, field
+from jaxbai.simulation.compare import compare
+from jaxbai.simulation.result import Result
+from jaxbai.simulation.run import run
+from jaxbai.simulation.single import Trace, simulate, trace
+from jaxbai.simulation.summarize import summarize
 
 __all__ = [
     "KLLUCB",

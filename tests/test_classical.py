@@ -7,18 +7,18 @@ from scipy import special
 
 import jaxbai as jb
 from jaxbai.bounds.characteristic import kl as exact_kl
-from jaxbai.classical.arms import likelihood_ratios
-from jaxbai.classical.stopping import gaussian_calibration
-from jaxbai.engine.step import Setup, seat
+from jaxbai.core.step import Setup, bind_run
+from jaxbai.numerics.divergence import kl, kl_upper
+from jaxbai.policies.classical.arms import likelihood_ratios
+from jaxbai.policies.classical.stopping import gaussian_calibration
 from jaxbai.reproduce.classical import PUBLISHED
-from jaxbai.statistics.divergence import kl, kl_upper
 
 POLICIES = [jb.TrackAndStop(), jb.TopTwo(), jb.KLLUCB(), jb.Uniform()]
 
 
 def problem_for(bandit, epsilon=0.0):
     problem = jb.Problem.of(bandit.n_arms, bandit.rewards, None, 0.1, epsilon, 1.0)
-    return seat(Setup(None, None, problem, None), (np.uint32(0), np.uint32(1))).problem
+    return bind_run(Setup(None, None, problem, None), (np.uint32(0), np.uint32(1))).problem
 
 
 @pytest.mark.parametrize("means", PUBLISHED)

@@ -8,7 +8,7 @@ import pytest
 from cases import assert_same_runs, every_case
 
 import jaxbai as jb
-from jaxbai.engine.job import instances_last, make_job, to_device_types
+from jaxbai.core.job import instances_last, make_job, to_device_types
 from jaxbai.engine.kernels import allocate
 from jaxbai.engine.layout import choose_layout, one_instance, signature
 from jaxbai.engine.pool import Pool, Queue, work

@@ -13,7 +13,7 @@ from cases import DEFAULT, RATIO, SHUFFLED, assert_same_runs
 
 import jaxbai as jb
 from jaxbai.engine import chunk, driver, layout
-from jaxbai.engine.cpu import Target
+from jaxbai.engine.cpu.xla import Target
 from jaxbai.live import experiment
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from jax import lax
 
-from jaxbai.engine.cpu import Target
-from jaxbai.engine.lanes import over_lanes
-from jaxbai.policies.base import where_needed
+from jaxbai.core.policy import where_needed
+from jaxbai.engine.cpu.lanes import over_lanes
+from jaxbai.engine.cpu.xla import Target
 
 FUNCTIONS = {
     "scalar meets vector": lambda x, s, i: jnp.where(x > s, x * s, jax.nn.relu(s)),

@@ -8,8 +8,8 @@ from cases import ROOT, assert_error_within, assert_same_runs, shared_data
 from scipy import special, stats
 
 import jaxbai as jb
+from jaxbai.policies.ratio import wealth
 from jaxbai.reproduce.ratio import INSTANCES, ratio_bandit
-from jaxbai.statistics import wealth
 
 REFERENCE = pd.read_csv(ROOT / "tests/reference/ratio-reference.csv")
 

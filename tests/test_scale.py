@@ -12,7 +12,7 @@ import pytest
 from cases import DEFAULT, ROOT, SHUFFLED, assert_same_runs
 
 import jaxbai as jb
-from jaxbai import summarizing
+from jaxbai.simulation import summarize as summarizing
 
 SWEEP = {
     "delta": [0.1, 0.01, 0.001],
@@ -40,7 +40,7 @@ def test_a_killed_job_resumes_to_the_same_summary(tmp_path, monkeypatch):
     path = tmp_path / "job.npz"
     code = f"""
 import os, jaxbai as jb
-from jaxbai import summarizing
+from jaxbai.simulation import summarize as summarizing
 summarizing._FIRST_SEGMENT = 7000
 write = summarizing.write_archive
 summarizing.write_archive = lambda *arguments: (write(*arguments), os._exit(9))

@@ -5,12 +5,12 @@ import pytest
 from jax.extend.random import threefry_2x32
 from scipy import special, stats
 
-from jaxbai.engine import noise
-from jaxbai.engine.ahead import draw_ahead
-from jaxbai.statistics.elementary import log
-from jaxbai.statistics.random import normal, threefry, uniform
-from jaxbai.statistics.series import power_sum
-from jaxbai.statistics.sums import Sum
+from jaxbai.core import rng
+from jaxbai.engine.cpu.ahead import draw_ahead
+from jaxbai.numerics.elementary import log
+from jaxbai.numerics.random import normal, threefry, uniform
+from jaxbai.numerics.series import power_sum
+from jaxbai.numerics.sums import Sum
 
 RNG = np.random.default_rng(0)
 WORDS = RNG.integers(0, 2**32, (3, 100_000), np.uint32)
@@ -38,9 +38,9 @@ def test_uniform_excludes_both_ends():
 
 
 def test_noise_is_independent_across_seeds_steps_arms_and_streams():
-    key = noise.run_key(noise.key_words(0), jnp.arange(20_000))
+    key = rng.run_key(rng.key_words(0), jnp.arange(20_000))
     draws = [
-        normal(noise.words(key, step, arm, stream))
+        normal(rng.words(key, step, arm, stream))
         for step in range(3)
         for arm in range(2)
         for stream in range(2)
@@ -51,10 +51,10 @@ def test_noise_is_independent_across_seeds_steps_arms_and_streams():
 
 @pytest.mark.parametrize("steps", [2, 8])
 def test_words_drawn_ahead_are_those_of_each_step(steps):
-    key = noise.run_key(np.zeros((2, 1), np.uint32), np.arange(64))
+    key = rng.run_key(np.zeros((2, 1), np.uint32), np.arange(64))
     first, arms = 2 * np.arange(64, dtype=np.int32), np.arange(3)[:, None]
     ahead = jax.jit(draw_ahead, static_argnums=(3, 4))(key, first, arms, 1, steps)
-    each = noise.words(key, first + np.arange(steps)[:, None, None], arms, 1)
+    each = rng.words(key, first + np.arange(steps)[:, None, None], arms, 1)
     np.testing.assert_array_equal(ahead[: 3 * steps], each.reshape(-1, 64))
 
 

@@ -6,7 +6,7 @@ from cases import DEFAULT
 
 import jaxbai as jb
 from jaxbai import tuning
-from jaxbai.engine.job import make_job
+from jaxbai.core.job import make_job
 from jaxbai.tuning import descent
 from jaxbai.tuning.plots import landscape
 from jaxbai.tuning.smooth import instances_first

@@ -8,9 +8,9 @@ import pandas as pd
 from scipy.optimize import brentq
 
 from jaxbai.bounds.decaying import argmax_error, average_spread
-from jaxbai.checks import MAX_COUNT, require
+from jaxbai.core.checks import MAX_COUNT, require
+from jaxbai.numerics.arrays import Array
 from jaxbai.policies import WTCS
-from jaxbai.tree import Array
 from jaxbai.tuning.prior import Prior
 
 _NEVER = MAX_COUNT // 2

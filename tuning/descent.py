@@ -10,10 +10,11 @@ import optax
 import pandas as pd
 from jax import lax
 
-from jaxbai.engine.noise import key_words
-from jaxbai.engine.step import Setup
-from jaxbai.results.result import Result
-from jaxbai.tree import Array, field_specs
+from jaxbai.core.rng import key_words
+from jaxbai.core.step import Setup
+from jaxbai.numerics.arrays import Array
+from jaxbai.numerics.tree import field_specs
+from jaxbai.simulation.result import Result
 from jaxbai.tuning.prior import Prior
 from jaxbai.tuning.smooth import instances_first, path_costs
 

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxbai.bandits import Gaussian
-from jaxbai.checks import as_numbers, require
-from jaxbai.policies import WTCS, Policy
-from jaxbai.tree import Array
+from jaxbai.core.checks import as_numbers, require
+from jaxbai.core.policy import Policy
+from jaxbai.numerics.arrays import Array
+from jaxbai.policies import WTCS
 from jaxbai.tuning.constrained import ErrorConstraint
 from jaxbai.tuning.prior import Prior, mean_cost
 from jaxbai.tuning.settings import tunable_names, with_settings

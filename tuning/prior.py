@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from jaxbai.bandits import Gaussian
-from jaxbai.checks import require
-from jaxbai.engine.job import DEFAULT_MAX_SAMPLES, make_job
-from jaxbai.policies import Policy
-from jaxbai.results.result import Result
-from jaxbai.running import run
-from jaxbai.tree import Array
+from jaxbai.core.checks import require
+from jaxbai.core.job import DEFAULT_MAX_SAMPLES, make_job
+from jaxbai.core.policy import Policy
+from jaxbai.numerics.arrays import Array
+from jaxbai.simulation.result import Result
+from jaxbai.simulation.run import run
 from jaxbai.tuning.settings import require_surrogate
 
 # Seeds from here up are kept for the report. The search uses only those below.

@@ -10,10 +10,11 @@ import pandas as pd
 from scipy.stats import qmc
 
 from jaxbai.bandits import Gaussian
-from jaxbai.checks import require_whole
-from jaxbai.policies import WTCS, Policy
-from jaxbai.results.summary import Z95, binomial_interval
-from jaxbai.tree import Array
+from jaxbai.core.checks import require_whole
+from jaxbai.core.policy import Policy
+from jaxbai.numerics.arrays import Array
+from jaxbai.policies import WTCS
+from jaxbai.simulation.summary import Z95, binomial_interval
 from jaxbai.tuning.constrained import cheapest_wtcs
 from jaxbai.tuning.descent import descend
 from jaxbai.tuning.prior import FRESH_SEEDS, Prior, mean_cost

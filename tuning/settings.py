@@ -5,9 +5,11 @@ from collections.abc import Iterable
 import jax
 import numpy as np
 
-from jaxbai.bandits import Bandit, Gaussian
-from jaxbai.policies import WTCS, Elimination, Policy
-from jaxbai.tree import field_specs
+from jaxbai.bandits import Gaussian
+from jaxbai.core.bandit import Bandit
+from jaxbai.core.policy import Policy
+from jaxbai.numerics.tree import field_specs
+from jaxbai.policies import WTCS, Elimination
 
 _WHAT_CAN_BE_TUNED = (
     "what can be tuned: PSWSE (period, wait), WTCS (wait, duration), "

@@ -9,14 +9,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxbai.bandits import Gaussian, Observation
-from jaxbai.checks import deferred_conditions, namespace, require, require_whole
-from jaxbai.engine import noise
-from jaxbai.engine.job import DEFAULT_MAX_SAMPLES, batch_shape, make_job
-from jaxbai.engine.step import Setup, seat
-from jaxbai.policies import WTCS, Clock, Elimination, Policy
-from jaxbai.statistics.random import normal
-from jaxbai.tree import Array, map_with_specs
+from jaxbai.bandits import Gaussian
+from jaxbai.core import rng
+from jaxbai.core.bandit import Observation
+from jaxbai.core.checks import deferred_conditions, require, require_whole
+from jaxbai.core.job import DEFAULT_MAX_SAMPLES, batch_shape, make_job
+from jaxbai.core.policy import Clock, Policy
+from jaxbai.core.step import Setup, bind_run
+from jaxbai.numerics.arrays import Array, namespace
+from jaxbai.numerics.random import normal
+from jaxbai.numerics.tree import map_with_specs
+from jaxbai.policies import WTCS, Elimination
 from jaxbai.tuning.settings import require_surrogate
 
 _CHUNK = 16  # strides between looks at whether every path has ended
@@ -58,7 +61,7 @@ def surrogate(
         instances = math.prod(job.shape)
         path = np.arange(instances * math.ceil(seeds / instances))
         setups = jax.tree.map(lambda x: x[path % instances], instances_first(job.setup, job.shape))
-        cost = path_costs(setups, noise.key_words(key), path, temperature, 128).mean()
+        cost = path_costs(setups, rng.key_words(key), path, temperature, 128).mean()
     return jnp.where(jnp.array(conditions, bool).all(), cost, jnp.nan)
 
 
@@ -97,12 +100,12 @@ def path_costs(
     Past `resolution` steps, a stride merges 1/resolution of the steps so far. So the time grows
     with the logarithm of a run's length, and no horizon has to be guessed.
     """
-    keys = noise.run_key(key, seeds)
+    keys = rng.run_key(key, seeds)
     n_arms = setups.problem.n_arms
     # Paths and arms on one long axis, or the generator does not vectorise.
     slot_keys = (keys[0].repeat(n_arms), keys[1].repeat(n_arms))
     slot_arms = np.tile(np.arange(n_arms), len(seeds))
-    setups = jax.vmap(seat)(setups, keys)
+    setups = jax.vmap(bind_run)(setups, keys)
     strides = _strides(resolution)
     numbers = np.arange(strides.size).reshape(strides.shape)
 
@@ -111,7 +114,7 @@ def path_costs(
 
     @jax.checkpoint
     def take_chunk(paths: _Path, lengths: Array, numbers: Array) -> _Path:
-        draws = normal(noise.words(slot_keys, numbers[:, None], slot_arms, 0))
+        draws = normal(rng.words(slot_keys, numbers[:, None], slot_arms, 0))
 
         def take_stride(paths: _Path, stride: tuple[Array, Array]) -> tuple[_Path, None]:
             length, draw = stride[0], stride[1].reshape(-1, n_arms)

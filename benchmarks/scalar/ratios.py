@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxbai.statistics.wealth import _BOUNDED
+from jaxbai.policies.ratio.wealth import _BOUNDED
 from scalar import compiled
 
 

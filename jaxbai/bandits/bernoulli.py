@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 
-from jaxbai.bandits.base import Bandit, Observation
-from jaxbai.checks import as_arms, require
-from jaxbai.problem import Bounded
-from jaxbai.statistics.random import uniform
-from jaxbai.tree import Array, field
+from jaxbai.core.bandit import Bandit, Observation
+from jaxbai.core.checks import as_arms, require
+from jaxbai.core.noise import Bounded
+from jaxbai.numerics.arrays import Array
+from jaxbai.numerics.random import uniform
+from jaxbai.numerics.tree import field
 
 
 class Bernoulli(Bandit):

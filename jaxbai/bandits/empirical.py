@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import jax.numpy as jnp
 import numpy as np
 
-from jaxbai.bandits.base import Bandit, Observation
 from jaxbai.bandits.ratio import ratio_gaps
-from jaxbai.problem import Bounded
-from jaxbai.tree import Array, field
+from jaxbai.core.bandit import Bandit, Observation
+from jaxbai.core.noise import Bounded
+from jaxbai.numerics.arrays import Array
+from jaxbai.numerics.tree import field
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from jaxbai.data.pulls import Pulls
+    from jaxbai.tables.pulls import Pulls
 
 
 class Empirical(Bandit):
@@ -67,8 +68,8 @@ class Empirical(Bandit):
             rewards, costs: Their bounds. Left out, the data's range serves, for simulation only.
             decimal: "." or ",", where the file leaves it in doubt.
         """
-        from jaxbai.data.pulls import read_pulls  # pandas is slow to import
-        from jaxbai.data.sources import csv_table
+        from jaxbai.tables.pulls import read_pulls  # pandas is slow to import
+        from jaxbai.tables.sources import csv_table
 
         if decimal not in (None, ".", ","):
             raise ValueError(f"decimal must be '.' or ','; got {decimal!r}")
@@ -88,8 +89,8 @@ class Empirical(Bandit):
         costs: Bounded | None = None,
     ) -> Self:
         """The same from a pandas DataFrame."""
-        from jaxbai.data.pulls import read_pulls
-        from jaxbai.data.sources import frame_table
+        from jaxbai.tables.pulls import read_pulls
+        from jaxbai.tables.sources import frame_table
 
         table = frame_table(df, _columns(arm, reward, cost, weight, costs))
         return cls._of(read_pulls(table, ".", {"reward": rewards, "cost": costs}))

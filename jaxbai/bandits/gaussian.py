@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 
-from jaxbai.bandits.base import Bandit, Observation, top_gap
-from jaxbai.checks import as_arms, broadcast_batches, namespace, require
-from jaxbai.problem import MAX_SCALE, GaussianNoise
-from jaxbai.statistics.random import normal
-from jaxbai.tree import Array, field
+from jaxbai.core.bandit import Bandit, Observation, top_gap
+from jaxbai.core.checks import as_arms, broadcast_batches, require
+from jaxbai.core.noise import MAX_SCALE, GaussianNoise
+from jaxbai.numerics.arrays import Array, namespace
+from jaxbai.numerics.random import normal
+from jaxbai.numerics.tree import field
 
 
 class Gaussian(Bandit):

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import ClassVar
 
-from jaxbai.bandits.base import Bandit, Observation
 from jaxbai.bandits.bernoulli import Bernoulli
 from jaxbai.bandits.gaussian import Gaussian
-from jaxbai.checks import broadcast_batches, namespace, require
-from jaxbai.problem import Noise
-from jaxbai.tree import Array
+from jaxbai.core.bandit import Bandit, Observation
+from jaxbai.core.checks import broadcast_batches, require
+from jaxbai.core.noise import Noise
+from jaxbai.numerics.arrays import Array, namespace
 
 
 class Ratio(Bandit):

@@ -5,10 +5,11 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import kl_div
 
-from jaxbai.bandits import Bandit, Bernoulli, Gaussian, Ratio
-from jaxbai.checks import broadcast_batches, require
-from jaxbai.problem import checked_delta
-from jaxbai.tree import Array
+from jaxbai.bandits import Bernoulli, Gaussian, Ratio
+from jaxbai.core.bandit import Bandit
+from jaxbai.core.checks import broadcast_batches, require
+from jaxbai.core.problem import checked_delta
+from jaxbai.numerics.arrays import Array
 
 # The price, in divergence a pull, of moving arms with these parameters to a given value.
 Price = Callable[..., Array]

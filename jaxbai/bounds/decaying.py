@@ -3,13 +3,14 @@
 import numpy as np
 from scipy.special import log_ndtr
 
-from jaxbai.bandits import Bandit, Gaussian
-from jaxbai.checks import namespace, require
-from jaxbai.engine.job import make_job
-from jaxbai.policies.pswse import PSWSE
-from jaxbai.policies.wtcs import WTCS
-from jaxbai.statistics.series import power_sum
-from jaxbai.tree import Array
+from jaxbai.bandits import Gaussian
+from jaxbai.core.bandit import Bandit
+from jaxbai.core.checks import require
+from jaxbai.core.job import make_job
+from jaxbai.numerics.arrays import Array, namespace
+from jaxbai.numerics.series import power_sum
+from jaxbai.policies.gaussian.pswse import PSWSE
+from jaxbai.policies.gaussian.wtcs import WTCS
 
 
 def wtcs_cost(bandit: Gaussian, delta: Array = 0.01, sample_cost: Array = 1.0) -> Array:

@@ -6,9 +6,9 @@ from scipy.special import ndtri, roots_legendre
 from jaxbai.bandits import Gaussian
 from jaxbai.bounds.characteristic import characteristic_time, kl
 from jaxbai.bounds.decaying import require_gaussian
-from jaxbai.checks import broadcast_batches, require
-from jaxbai.problem import Problem
-from jaxbai.tree import Array
+from jaxbai.core.checks import broadcast_batches, require
+from jaxbai.core.problem import Problem
+from jaxbai.numerics.arrays import Array
 
 
 def cost(bandit: Gaussian, delta: Array = 0.01, sample_cost: Array = 1.0) -> Array:

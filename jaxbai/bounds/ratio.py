@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from jaxbai.bandits import Bandit, Bernoulli, Gaussian, Ratio
+from jaxbai.bandits import Bernoulli, Gaussian, Ratio
 from jaxbai.bounds.characteristic import bernoulli_ratio_price, confidence, kl
-from jaxbai.checks import require
-from jaxbai.problem import checked_delta
-from jaxbai.tree import Array
+from jaxbai.core.bandit import Bandit
+from jaxbai.core.checks import require
+from jaxbai.core.problem import checked_delta
+from jaxbai.numerics.arrays import Array
 
 
 def ratio_theorem4(bandit: Ratio, delta: Array = 0.01, *, ideal: bool = False) -> Array:

@@ -3,10 +3,11 @@
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from jaxbai.bandits import Bandit, Gaussian
-from jaxbai.policies import Policy
+from jaxbai.bandits import Gaussian
+from jaxbai.core.bandit import Bandit
+from jaxbai.core.policy import Policy
+from jaxbai.numerics.tree import field_specs
 from jaxbai.storage.describing import BUILT_IN
-from jaxbai.tree import field_specs
 
 POLICIES = {
     name.lower(): value

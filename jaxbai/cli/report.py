@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxbai.bandits import Bandit, Empirical
-from jaxbai.results.summary import Z95
+from jaxbai.bandits import Empirical
+from jaxbai.core.bandit import Bandit
+from jaxbai.simulation.summary import Z95
 
 _ARMS_SHOWN = 10
 

@@ -6,9 +6,9 @@ from textwrap import fill
 from typing import Any
 
 import jaxbai as jb
-from jaxbai.bandits import Bandit
-from jaxbai.batch import Batch
 from jaxbai.cli import options as shared
+from jaxbai.core.bandit import Bandit
+from jaxbai.simulation.batch import Batch
 
 _POLICIES = f"policies: {shared.POLICY_NAMES}. WTCS and GenieAided are told the true gaps."
 _EPILOG = f"""{fill(_POLICIES, 90)}

@@ -8,12 +8,12 @@ from functools import lru_cache
 import jax
 import numpy as np
 
+from jaxbai.core.step import Run, Setup
 from jaxbai.engine.kernels import Kernels
 from jaxbai.engine.layout import Layout
 from jaxbai.engine.pool import Pool, Queue
-from jaxbai.engine.step import Run, Setup
 from jaxbai.engine.store import Seats, Store
-from jaxbai.tree import Array
+from jaxbai.numerics.arrays import Array
 
 SECONDS_A_CALL = 0.1  # short enough for progress and Ctrl-C
 _FIRST_BUDGET = 2**24  # arms times steps, until a call has been timed

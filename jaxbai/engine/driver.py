@@ -12,13 +12,13 @@ import joblib
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from jaxbai.core.job import Job, instances_last, to_device_types
+from jaxbai.core.step import Run
 from jaxbai.engine.chunk import SECONDS_A_CALL, Caller, Chunk
-from jaxbai.engine.job import Job, instances_last, to_device_types
 from jaxbai.engine.kernels import compile_kernels
 from jaxbai.engine.layout import choose_layout
 from jaxbai.engine.seeds import Seeds
-from jaxbai.engine.step import Run
-from jaxbai.tree import Array
+from jaxbai.numerics.arrays import Array
 
 cores = cache(joblib.cpu_count)  # It honours affinity and container quotas.
 

@@ -13,13 +13,14 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxbai.engine import cpu
+from jaxbai.core.step import Setup
+from jaxbai.engine.cpu import xla as cpu
 from jaxbai.engine.layout import Layout, first_run, one_instance, signature
 from jaxbai.engine.pool import Pool, Queue, work
-from jaxbai.engine.step import Setup
 from jaxbai.engine.store import Seats, Store, empty_seats, empty_store
 from jaxbai.engine.tile import Tiling
-from jaxbai.tree import Array, T
+from jaxbai.numerics.arrays import Array
+from jaxbai.numerics.tree import T
 
 
 @dataclass(frozen=True, eq=False)

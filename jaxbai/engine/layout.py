@@ -9,9 +9,9 @@ import jax
 import numpy as np
 from jax.extend.core import subjaxprs
 
-from jaxbai.engine.cpu import Target
-from jaxbai.engine.lanes import fits_one_kernel
-from jaxbai.engine.step import Setup, begin, seat, step
+from jaxbai.core.step import Setup, begin, bind_run, step
+from jaxbai.engine.cpu.lanes import fits_one_kernel
+from jaxbai.engine.cpu.xla import Target
 from jaxbai.engine.tile import Tiling
 
 _CHUNK = 60_000  # runs. XLA splits a kernel that reads several arrays of over 256 KiB.
@@ -85,7 +85,7 @@ def one_instance(structure: Any, shapes: Any) -> Any:
 def first_run(setup: Setup, keep_pulls: bool) -> Any:
     """A setup as some run sees it, with that run's key and start."""
     key = (np.uint32(0), np.uint32(0))
-    setup = seat(setup, key)
+    setup = bind_run(setup, key)
     return setup, key, begin(setup, keep_pulls)
 
 

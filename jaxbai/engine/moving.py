@@ -12,10 +12,10 @@ from typing import Any, NamedTuple, Self
 import jax.numpy as jnp
 from jax import lax
 
-from jaxbai.engine.bits import as_bits, each_set
-from jaxbai.engine.cpu import loop
-from jaxbai.policies.base import IN_BOUNDS
-from jaxbai.tree import Array
+from jaxbai.core.policy import IN_BOUNDS
+from jaxbai.engine.cpu.bits import as_bits, each_set
+from jaxbai.numerics.arrays import Array
+from jaxbai.numerics.control import loop
 
 _AT_ONCE = 4  # XLA makes no single kernel of a loop that touches more large arrays.
 

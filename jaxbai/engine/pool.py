@@ -9,13 +9,15 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import lax
 
-from jaxbai.engine.cpu import Target, where
+from jaxbai.core.policy import IN_BOUNDS
+from jaxbai.core.step import Setup, choose
+from jaxbai.engine.cpu.xla import Target
 from jaxbai.engine.moving import ListedLanes, MaskedLanes
-from jaxbai.engine.step import Setup, choose
 from jaxbai.engine.store import Seats, Store, release, resume
 from jaxbai.engine.tile import Tile, Tiling
-from jaxbai.policies.base import IN_BOUNDS
-from jaxbai.tree import Array, map_with_specs
+from jaxbai.numerics.arrays import Array
+from jaxbai.numerics.control import where
+from jaxbai.numerics.tree import map_with_specs
 
 
 class Queue(NamedTuple):

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxbai.checks import as_numbers, broadcast_batches, require, require_whole
-from jaxbai.tree import Array
+from jaxbai.core.checks import as_numbers, broadcast_batches, require, require_whole
+from jaxbai.numerics.arrays import Array
 
 MAX_SEED = 2**32 - 1
 

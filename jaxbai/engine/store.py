@@ -7,11 +7,12 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxbai.engine.cpu import where
+from jaxbai.core.step import Run
 from jaxbai.engine.moving import Link, ListedLanes, MaskedLanes
-from jaxbai.engine.step import Run
 from jaxbai.engine.tile import Tiling
-from jaxbai.tree import Array, T, leaf_specs, map_with_specs
+from jaxbai.numerics.arrays import Array
+from jaxbai.numerics.control import where
+from jaxbai.numerics.tree import T, leaf_specs, map_with_specs
 
 Lanes = ListedLanes | MaskedLanes
 

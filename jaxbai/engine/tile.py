@@ -8,12 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxbai.engine import noise
-from jaxbai.engine.ahead import draw_ahead
-from jaxbai.engine.cpu import Target, loop, where
-from jaxbai.engine.lanes import over_lanes
-from jaxbai.engine.step import RUNNING, Run, Setup, begin, choose, next_pull, seat, step
-from jaxbai.tree import Array
+from jaxbai.core import rng
+from jaxbai.core.step import RUNNING, Run, Setup, begin, bind_run, choose, next_pull, step
+from jaxbai.engine.cpu.ahead import draw_ahead
+from jaxbai.engine.cpu.lanes import over_lanes
+from jaxbai.engine.cpu.xla import Target
+from jaxbai.numerics.arrays import Array
+from jaxbai.numerics.control import loop, where
 
 _MOVE = 96  # what moving a run costs, in steps of one arm
 
@@ -44,8 +45,10 @@ class Tile:
         self.narrowed = arms is not None
         self.arms = jnp.arange(tiling.width, dtype=jnp.int32)[:, None] if arms is None else arms
         self.map = partial(over_lanes, lanes=tiling.lanes, target=tiling.target)
-        self.keys = self.map(noise.run_key)(key, seeds)
-        priority = self.map(lambda *run: seat(*run).problem.priority)(setups, self.keys, self.arms)
+        self.keys = self.map(rng.run_key)(key, seeds)
+        priority = self.map(lambda *run: bind_run(*run).problem.priority)(
+            setups, self.keys, self.arms
+        )
         self.setups = setups.replace(
             problem=setups.problem.replace(arms=self.arms, priority=priority)
         )
@@ -96,7 +99,7 @@ class Tile:
         def at_offset(runs: Run, offset: Array) -> Run:
             return runs.replace(clock=runs.clock._replace(step=first_step + offset))
 
-        def one_step(setup: Setup, key: noise.RunKey, run: Run, words: list[Array]) -> Run:
+        def one_step(setup: Setup, key: rng.RunKey, run: Run, words: list[Array]) -> Run:
             return step(setup, key, run, words.__getitem__ if words else None)[0]
 
         def take_step(offset: Array, carry: tuple[Run, Array]) -> tuple[Run, Array]:
@@ -128,7 +131,7 @@ def _recalls(setup: Setup, run: Run) -> Array:
     return (run.status == RUNNING) & setup.policy.recalls(setup.problem, run.state, run.clock)
 
 
-def _arms_needed(setup: Setup, key: noise.RunKey, run: Run) -> Array:
+def _arms_needed(setup: Setup, key: rng.RunKey, run: Run) -> Array:
     count = jnp.int32(setup.problem.n_arms)
     if setup.policy.narrows:
         in_play = jnp.maximum(next_pull(setup, key, run).mask.sum(dtype=jnp.int32), 1)

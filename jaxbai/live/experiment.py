@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
+from jaxbai.core.noise import Bounded, Noise
+from jaxbai.core.policy import Policy, Report
 from jaxbai.live import file
+from jaxbai.live.config import ExperimentConfig
 from jaxbai.live.ledger import Ledger
 from jaxbai.live.stepper import Step
-from jaxbai.live.terms import Terms
-from jaxbai.policies import Policy, Report
-from jaxbai.problem import Bounded, Noise
 from jaxbai.storage.describing import digest, rebuild
 from jaxbai.storage.files import AnyPath, reading
 
@@ -61,7 +61,7 @@ class Experiment:
         key: Any = 0,
         seed: int = 0,
     ) -> None:
-        self._terms = Terms(
+        self._config = ExperimentConfig(
             policy,
             arms,
             rewards,
@@ -77,14 +77,14 @@ class Experiment:
                 f"a live batch holds at most {MAX_BATCH:,} steps; got {policy.steps_at_once}"
             )
         self._ledger = Ledger()
-        self._offset = self._terms.offset(None)
-        self._stepper = self._terms.start(self._offset)
+        self._offset = self._config.offset(None)
+        self._stepper = self._config.start(self._offset)
         self._heard: set[int] = set()
         self._highest_first: float | None = None
 
     @property
     def arms(self) -> tuple[Any, ...]:
-        return self._terms.arms
+        return self._config.arms
 
     @property
     def done(self) -> bool:
@@ -102,10 +102,10 @@ class Experiment:
         while not self.done and not ledger.waiting:  # A step may pull nothing.
             if planned >= MAX_IDLE:
                 raise RuntimeError(
-                    f"{type(self._terms.policy).__name__} has neither pulled nor stopped in "
+                    f"{type(self._config.policy).__name__} has neither pulled nor stopped in "
                     f"{planned:,} steps; to wait, a policy gives a later round"
                 )
-            steps = self._stepper.plan(int(self._terms.policy.steps_at_once))
+            steps = self._stepper.plan(int(self._config.policy.steps_at_once))
             planned += len(steps)
             ledger.add(steps)
             self._apply()
@@ -127,7 +127,7 @@ class Experiment:
             if id in checked:
                 raise ValueError(f"pull {id} is answered twice")
             try:
-                checked[id] = self._terms.checked(answer)
+                checked[id] = self._config.checked(answer)
             except (TypeError, ValueError) as error:
                 raise type(error)(f"pull {id}: {error}") from None
         self._ledger.answer(checked)
@@ -139,11 +139,11 @@ class Experiment:
         if not steps:
             return
         heard, highest_first = self._first_answers(steps)
-        offset, stepper, replay = self._terms.offset(highest_first), self._stepper, steps
+        offset, stepper, replay = self._config.offset(highest_first), self._stepper, steps
         if offset != self._offset:  # Start again, with the rewards centred anew.
-            stepper, replay = self._terms.start(offset), self._ledger.applied + steps
+            stepper, replay = self._config.start(offset), self._ledger.applied + steps
         centred = [
-            step._replace(answers=self._terms.clipped(step.answers) - offset) for step in replay
+            step._replace(answers=self._config.clipped(step.answers) - offset) for step in replay
         ]
         self._stepper = stepper.after(centred)
         self._offset, self._highest_first = offset, highest_first
@@ -179,7 +179,7 @@ class Experiment:
     def clipped(self) -> int:
         """How many answers fell outside bounds that clip."""
         answers = [entry.answer for entry in self._ledger.entries if entry.answer is not None]
-        inside = self._terms.clipped(answers)
+        inside = self._config.clipped(answers)
         return int((inside != np.reshape(answers, inside.shape)).any(1).sum())
 
     def estimates(self) -> "pd.DataFrame":
@@ -204,13 +204,13 @@ class Experiment:
         )
         clipped = f", {count:,} answers clipped" if (count := self.clipped) else ""
         return (
-            f"Experiment({self._terms.policy}): {state}{clipped}\n"
+            f"Experiment({self._config.policy}): {state}{clipped}\n"
             f"statistic {self.statistic:.4g}, threshold {self.threshold:.4g}\n{self.estimates()}"
         )
 
     def save(self, path: AnyPath) -> None:
         """Write the settings, requests and answers as JSON. A crash leaves the last good file."""
-        file.write(path, self._terms, self._ledger)
+        file.write(path, self._config, self._ledger)
 
     @classmethod
     def load(cls, path: AnyPath, policy: Policy | None = None) -> Self:
@@ -219,10 +219,10 @@ class Experiment:
             content = file.read(path)
             policy = rebuild(content["policy"]) if policy is None else policy
             experiment = cls(policy, **{name: rebuild(content[name]) for name in _SETTINGS})
-            given = experiment._terms.description()["policy"]
+            given = experiment._config.description()["policy"]
             if digest(given) != digest(content["policy"]):
                 raise ValueError(f"it was run with {content['policy']}, not {given}")
-            experiment._ledger = file.ledger_of(content, experiment._terms)
+            experiment._ledger = file.ledger_of(content, experiment._config)
             experiment._apply()
             # What was decided stands, whatever the rule has become.
             if content["best"] is not None:

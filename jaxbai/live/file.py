@@ -4,28 +4,28 @@ import json
 from pathlib import Path
 from typing import Any
 
-from jaxbai.checks import MAX_COUNT, require
+from jaxbai.core.checks import MAX_COUNT, require
+from jaxbai.live.config import ExperimentConfig
 from jaxbai.live.ledger import Ledger
 from jaxbai.live.stepper import Step
-from jaxbai.live.terms import Terms
 from jaxbai.storage.files import AnyPath, atomic, check_header, header
 
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 
 
-def write(path: AnyPath, terms: Terms, ledger: Ledger) -> None:
+def write(path: AnyPath, config: ExperimentConfig, ledger: Ledger) -> None:
     steps: list[dict[str, Any]] = [
         {"round": step.round, "pulls": []}
         for step in (*ledger.applied, *(step for step, _ in ledger.open))
     ]
     for id, entry in enumerate(ledger.entries):
-        answer = entry.answer[0] if entry.answer and terms.costs is None else entry.answer
+        answer = entry.answer[0] if entry.answer and config.costs is None else entry.answer
         steps[entry.step]["pulls"].append(
-            {"id": id, "arm": terms.arms[entry.arm], "answer": answer}
+            {"id": id, "arm": config.arms[entry.arm], "answer": answer}
         )
-    best = None if ledger.best is None else terms.arms[ledger.best]
+    best = None if ledger.best is None else config.arms[ledger.best]
     top = (
-        header("experiment") | terms.description() | {"best": best, "n_pulls": len(ledger.entries)}
+        header("experiment") | config.description() | {"best": best, "n_pulls": len(ledger.entries)}
     )
     lines = "".join(f" {_encode(name)}: {_encode(value)},\n" for name, value in top.items())
     rows = ",\n".join(f"  {_encode(step)}" for step in steps)
@@ -39,10 +39,10 @@ def read(path: AnyPath) -> dict[str, Any]:
     return content
 
 
-def ledger_of(content: dict[str, Any], terms: Terms) -> Ledger:
+def ledger_of(content: dict[str, Any], config: ExperimentConfig) -> Ledger:
     """The file's requests and answers, checked as strictly as when they were told."""
     ledger, last_round = Ledger(), 1
-    index = {label: arm for arm, label in enumerate(terms.arms)}
+    index = {label: arm for arm, label in enumerate(config.arms)}
     for step in content["steps"]:
         round, pulls, first = step["round"], step["pulls"], len(ledger.entries)
         ids = [pull["id"] for pull in pulls]
@@ -56,7 +56,7 @@ def ledger_of(content: dict[str, Any], terms: Terms) -> Ledger:
         ledger.add([Step(round, arms)])
         ledger.answer(
             {
-                pull["id"]: terms.checked(pull["answer"])
+                pull["id"]: config.checked(pull["answer"])
                 for pull in pulls
                 if pull["answer"] is not None
             }

@@ -7,14 +7,14 @@ import jax
 import numpy as np
 from jax import lax
 
-from jaxbai.bandits import Observation
-from jaxbai.checks import MAX_COUNT
-from jaxbai.engine.job import to_device_types
-from jaxbai.engine.noise import RunKey, run_key
-from jaxbai.engine.step import Run, Setup, begin, learn, next_pull, seat
-from jaxbai.policies import Policy, Pull, Report
-from jaxbai.problem import Problem
-from jaxbai.tree import Array
+from jaxbai.core.bandit import Observation
+from jaxbai.core.checks import MAX_COUNT
+from jaxbai.core.job import to_device_types
+from jaxbai.core.policy import Policy, Pull, Report
+from jaxbai.core.problem import Problem
+from jaxbai.core.rng import RunKey, run_key
+from jaxbai.core.step import Run, Setup, begin, bind_run, learn, next_pull
+from jaxbai.numerics.arrays import Array
 
 _STEPS_A_CALL = 16
 
@@ -104,7 +104,7 @@ def _outlook(setup: Setup, key: RunKey, run: Run) -> tuple[Array, Array, Pull]:
 @jax.jit
 def _begin(setup: Setup, key: Array, seed: Array) -> tuple[Setup, RunKey, Run, Any]:
     own_key = run_key(key, seed)
-    setup = seat(setup, own_key)
+    setup = bind_run(setup, own_key)
     run = begin(setup, keep_pulls=False).replace(status=None, arm=None, spend=None)
     return setup, own_key, run, _outlook(setup, own_key, run)
 

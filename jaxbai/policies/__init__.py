@@ -1,16 +1,15 @@
 """Policies: immutable pytrees of hyperparameters, with pure functions."""
 
-from jaxbai.policies.base import Clock, Policy, Pull, Report
 from jaxbai.policies.batched import Batched
-from jaxbai.policies.betting import Betting
 from jaxbai.policies.elimination import Elimination
-from jaxbai.policies.genie import GenieAided
-from jaxbai.policies.lucb import LUCB
-from jaxbai.policies.paced import PacedElimination
-from jaxbai.policies.pswse import PSWSE
-from jaxbai.policies.seug import SEUG, SEUGV
-from jaxbai.policies.successive import SuccessiveElimination
-from jaxbai.policies.wtcs import WTCS
+from jaxbai.policies.gaussian.lucb import LUCB
+from jaxbai.policies.gaussian.paced import PacedElimination
+from jaxbai.policies.gaussian.pswse import PSWSE
+from jaxbai.policies.gaussian.successive import SuccessiveElimination
+from jaxbai.policies.gaussian.wtcs import WTCS
+from jaxbai.policies.ratio.betting import Betting
+from jaxbai.policies.ratio.genie import GenieAided
+from jaxbai.policies.ratio.seug import SEUG, SEUGV
 
 __all__ = [
     "LUCB",
@@ -20,12 +19,8 @@ __all__ = [
     "WTCS",
     "Batched",
     "Betting",
-    "Clock",
     "Elimination",
     "GenieAided",
     "PacedElimination",
-    "Policy",
-    "Pull",
-    "Report",
     "SuccessiveElimination",
 ]

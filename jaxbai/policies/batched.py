@@ -5,10 +5,11 @@ from typing import Any, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 
-from jaxbai.bandits import Observation
-from jaxbai.policies.base import Clock, Policy, Pull, Report
-from jaxbai.problem import Problem
-from jaxbai.tree import Array, field
+from jaxbai.core.bandit import Observation
+from jaxbai.core.policy import Clock, Policy, Pull, Report
+from jaxbai.core.problem import Problem
+from jaxbai.numerics.arrays import Array
+from jaxbai.numerics.tree import field
 
 
 class Views(NamedTuple):

@@ -5,13 +5,15 @@ from typing import Any, ClassVar
 import jax
 import jax.numpy as jnp
 
-from jaxbai.bandits import Observation
-from jaxbai.checks import MAX_COUNT
-from jaxbai.policies.base import Clock, Policy, Pull, Report
-from jaxbai.problem import GaussianNoise, Problem
-from jaxbai.statistics.elementary import log
-from jaxbai.statistics.sums import Sum
-from jaxbai.tree import Array, Tree, field
+from jaxbai.core.bandit import Observation
+from jaxbai.core.checks import MAX_COUNT
+from jaxbai.core.noise import GaussianNoise
+from jaxbai.core.policy import Clock, Policy, Pull, Report
+from jaxbai.core.problem import Problem
+from jaxbai.numerics.arrays import Array
+from jaxbai.numerics.elementary import log
+from jaxbai.numerics.sums import Sum
+from jaxbai.numerics.tree import Tree, field
 
 
 class Averages(Tree):

@@ -9,10 +9,11 @@ import pandas as pd
 from jaxbai import bounds, plots
 from jaxbai.bandits import Bernoulli
 from jaxbai.classical import KLLUCB, TopTwo, TrackAndStop, Uniform
-from jaxbai.policies import Betting, PacedElimination, Policy
+from jaxbai.core.policy import Policy
+from jaxbai.policies import Betting, PacedElimination
 from jaxbai.reproduce.figures import curve, panels, save
 from jaxbai.reproduce.tables import gather, write_table
-from jaxbai.running import run
+from jaxbai.simulation.run import run
 
 SEEDS = 10_000
 DELTAS = np.array([0.1, 0.01, 0.001])

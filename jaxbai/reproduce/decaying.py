@@ -9,11 +9,12 @@ import pandas as pd
 
 from jaxbai import bounds, plots
 from jaxbai.bandits import Gaussian
-from jaxbai.policies import LUCB, PSWSE, WTCS, PacedElimination, Policy, SuccessiveElimination
+from jaxbai.core.policy import Policy
+from jaxbai.numerics.arrays import Array
+from jaxbai.policies import LUCB, PSWSE, WTCS, PacedElimination, SuccessiveElimination
 from jaxbai.reproduce.figures import curve, panels, save
 from jaxbai.reproduce.tables import gather, write_table
-from jaxbai.running import run
-from jaxbai.tree import Array
+from jaxbai.simulation.run import run
 
 SEEDS = 10_000
 DELTA = 0.01

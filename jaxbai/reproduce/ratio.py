@@ -10,11 +10,12 @@ import pandas as pd
 
 from jaxbai import bounds, plots
 from jaxbai.bandits import Bernoulli, Gaussian, Ratio
-from jaxbai.policies import SEUG, SEUGV, Betting, GenieAided, Policy
+from jaxbai.core.policy import Policy
+from jaxbai.numerics.arrays import Array
+from jaxbai.policies import SEUG, SEUGV, Betting, GenieAided
 from jaxbai.reproduce.figures import curve, panels, save
 from jaxbai.reproduce.tables import gather, write_table
-from jaxbai.running import run
-from jaxbai.tree import Array
+from jaxbai.simulation.run import run
 
 SEEDS = 100
 

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from jaxbai import plots, tuning
-from jaxbai.policies import PSWSE, WTCS, Policy
+from jaxbai.core.policy import Policy
+from jaxbai.policies import PSWSE, WTCS
 from jaxbai.reproduce.decaying import DELTA, POINTS, Point, experiment, in_order
 from jaxbai.reproduce.figures import panels, save
 from jaxbai.reproduce.tables import gather, write_table

@@ -7,9 +7,10 @@ import jax
 import numpy as np
 
 from jaxbai import classical, policies
-from jaxbai.bandits import Bandit, Empirical, Ratio
-from jaxbai.problem import Bounded, GaussianNoise
-from jaxbai.tree import Tree
+from jaxbai.bandits import Empirical, Ratio
+from jaxbai.core.bandit import Bandit
+from jaxbai.core.noise import Bounded, GaussianNoise
+from jaxbai.numerics.tree import Tree
 
 BUILT_IN: dict[str, Any] = {
     name: value

@@ -15,7 +15,7 @@ from typing import IO, Any, TypeAlias
 
 import numpy as np
 
-from jaxbai.tree import Array
+from jaxbai.numerics.arrays import Array
 
 AnyPath: TypeAlias = str | PathLike[str]
 

@@ -1,0 +1,1 @@
+"""Arrays, pytrees, random numbers and sums. Nothing here knows of bandits."""

@@ -1,0 +1,1 @@
+"""Policies for noise that does not change with time."""

@@ -1,0 +1,1 @@
+"""Policies for Gaussian noise that may fall with time."""

@@ -1,0 +1,1 @@
+"""Policies for the best ratio of reward to cost."""

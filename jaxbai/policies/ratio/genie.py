@@ -1,0 +1,84 @@
+"""The ratio paper's benchmark, which is told the gaps."""
+
+from typing import ClassVar, Self
+
+import jax.numpy as jnp
+import numpy as np
+
+from jaxbai.core.bandit import Observation
+from jaxbai.core.checks import MAX_COUNT, require
+from jaxbai.core.policy import Clock, Policy, Pull, Report, where_needed
+from jaxbai.core.problem import Problem
+from jaxbai.numerics.arrays import Array, namespace
+from jaxbai.numerics.sums import Sum
+from jaxbai.numerics.tree import Tree, field
+from jaxbai.policies.ratio.units import ratio_of, require_paper_noise
+
+
+class Totals(Tree):
+    reward: Sum = field(per_arm=True)
+    cost: Sum = field(per_arm=True)
+
+
+class GenieAided(Policy):
+    """Pull arm i ⌈ln(2K/δ)/(2ξ_i²)⌉ times, and name the best ratio of averages.
+
+    Proven, given ξ, for bounded data and for Gaussians of variance up to ¼. From Qin, Gan, Liu,
+    Wu, Jin and Fu, INFOCOM 2020.
+
+    Args:
+        xi: Each arm's gap, as in `Ratio.xi`.
+        quota: The pulls of each arm; None means the paper's.
+
+    Example:
+        >>> bandit = jb.Ratio(jb.Bernoulli([0.7, 0.9]), jb.Bernoulli([0.1, 0.6]))
+        >>> int(jb.run(jb.GenieAided(bandit.xi), bandit).samples.max())
+        292
+    """
+
+    goals: ClassVar[tuple[str, ...]] = ("ratio",)
+    narrows: ClassVar[bool] = True
+
+    xi: Array = field(per_arm=True)
+    quota: Array = field(default=None, per_arm=True, rounds=True, minimum=1)
+
+    def check_fields(self) -> None:
+        super().check_fields()
+        require(self.xi > 0, "xi must be positive", self.xi)
+
+    def check(self, problem: Problem) -> None:
+        super().check(problem)
+        require_paper_noise(self, problem)
+
+    def prepare(self, problem: Problem) -> Self:
+        if self.quota is not None:
+            return self
+        xp = namespace(self, problem)
+        level = np.log(2 * problem.n_arms) - problem.log_delta[..., None]
+        # A quota past any cap on pulls ends the run at that cap.
+        return self.replace(quota=xp.ceil(level / (2 * self.xi**2)).clip(1, MAX_COUNT - 127))
+
+    def init(self, problem: Problem) -> Totals:
+        return Totals(Sum.zeros(problem.n_arms), Sum.zeros(problem.n_arms))
+
+    def select(self, problem: Problem, state: Totals, clock: Clock, u: Array) -> Pull:
+        return Pull(clock.round + 1, jnp.broadcast_to(clock.step < self.quota, problem.arms.shape))
+
+    def update(
+        self, problem: Problem, state: Totals, clock: Clock, pull: Pull, observation: Observation
+    ) -> Totals:
+        return Totals(state.reward.add(observation.reward), state.cost.add(observation.cost))
+
+    def recalls(self, problem: Problem, state: Totals, clock: Clock) -> Array:
+        return clock.step >= self.quota.max()
+
+    def decide(self, problem: Problem, state: Totals, clock: Clock) -> tuple[Array, Array]:
+        def stop() -> tuple[Array, Array]:
+            return jnp.bool_(True), problem.argmax(ratio_of(state.reward.value, state.cost.value))
+
+        go_on = jnp.bool_(False), jnp.int32(0)
+        return where_needed(self.recalls(problem, state, clock), stop, lambda: go_on)
+
+    def report(self, problem: Problem, state: Totals, clock: Clock, pull: Pull) -> Report:
+        ratios = ratio_of(state.reward.value, state.cost.value)
+        return Report(ratios, clock.step, self.quota.max() - 0.5)

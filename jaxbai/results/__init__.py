@@ -1,1 +1,0 @@
-"""What runs return, and tables of it."""

@@ -1,0 +1,120 @@
+"""`summarize`: any number of runs in constant memory, with checkpoints."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+from tqdm import tqdm
+
+from jaxbai.core.bandit import Bandit
+from jaxbai.core.policy import Policy
+from jaxbai.numerics.arrays import Array
+from jaxbai.simulation.batch import Batch, progress_bar, wants_pulls
+from jaxbai.simulation.hosts import exchange, own_share
+from jaxbai.simulation.tally import Tally
+from jaxbai.storage.describing import describe, digest
+from jaxbai.storage.files import AnyPath, read_archive, reading, write_archive
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_SECONDS_A_SEGMENT = 5
+_FIRST_SEGMENT, _LONGEST_SEGMENT = 2**17, 2**25  # runs a process
+
+
+def summarize(
+    policy: Policy,
+    bandit: Bandit,
+    *,
+    delta: Array = 0.01,
+    epsilon: Array = 0.0,
+    sample_cost: Array = 1.0,
+    seeds: Array = 1000,
+    key: Any = 0,
+    max_samples: Array = None,
+    keep: Sequence[str] = (),
+    progress: bool | None = None,
+    checkpoint: AnyPath | None = None,
+) -> "pd.DataFrame":
+    """`run(...).summary()`, in memory that does not grow with the seeds.
+
+    Args:
+        checkpoint: A file that is rewritten every few seconds. If it exists, the work goes on
+            from there, to the same answer.
+
+    Example:
+        >>> int(jb.summarize(jb.LUCB(), jb.Gaussian([1.0, 0.0]))["runs"][0])
+        1000
+    """
+    from jaxbai.simulation.summary import table  # pandas is slow to import
+
+    if wants_pulls(keep):
+        raise ValueError("a summary has no pulls of each arm: use jb.run for keep=('pulls',)")
+    batch = Batch(
+        policy,
+        bandit,
+        seeds,
+        key,
+        delta=delta,
+        epsilon=epsilon,
+        sample_cost=sample_cost,
+        max_samples=max_samples,
+    )
+    file = None if checkpoint is None else _Checkpoint(Path(checkpoint), batch.settings)
+    tallies = file.read() if file else []
+    done = sum(int(tally.runs.sum()) for tally in tallies)
+    runs, length = range(batch.seeds.n_runs), _FIRST_SEGMENT
+
+    with progress_bar(len(own_share(runs[done:])), progress) as bar:
+        while segment := runs[done : done + length * jax.process_count()]:
+            began = time.perf_counter()
+            own = _tally(batch, own_share(segment), bar)
+            # Every process must plan the same next segment, so they share their timings too.
+            parts = exchange([np.array(time.perf_counter() - began), *own])
+            tallies = [Tally.merge(tallies + [Tally(*part[1:]) for part in parts if len(part) > 1])]
+            if file:
+                file.write(tallies[0])
+            done, seconds = segment.stop, max(float(part[0]) for part in parts)
+            length = int(
+                np.clip(length * min(16, _SECONDS_A_SEGMENT / seconds), 2**12, _LONGEST_SEGMENT)
+            )
+    return table(tallies[0], batch.inputs, batch.seeds.batch)
+
+
+def _tally(batch: Batch, runs: range, bar: tqdm) -> Sequence[Array]:
+    chunks: list[Tally] = []
+    batch.simulate(runs, lambda _, instance, result: chunks.append(Tally.of(instance, result)), bar)
+    return Tally.merge(chunks) if chunks else ()
+
+
+class _Checkpoint:
+    """The tally of the first so many runs. Only the first process touches the file."""
+
+    def __init__(self, path: Path, settings: dict[str, Any]) -> None:
+        self.path = path
+        self.digests = {name: digest(describe(value)) for name, value in settings.items()}
+        self.digests["float64"] = str(jax.enable_x64.value)
+
+    def read(self) -> list[Tally]:
+        stored: Sequence[Array] = ()
+        if jax.process_index() == 0 and self.path.exists():
+            with reading(self.path, "checkpoint"):
+                about, arrays = read_archive(self.path, "checkpoint")
+                others = [
+                    name for name, value in self.digests.items() if about["digests"][name] != value
+                ]
+                stored = Tally(**arrays)
+            if others:
+                raise ValueError(
+                    f"{self.path} is a checkpoint of other settings ({', '.join(others)}): "
+                    "repeat those, or name another file"
+                )
+        stored = exchange(stored)[0]
+        return [Tally(*stored)] if stored else []
+
+    def write(self, tally: Tally) -> None:
+        if jax.process_index() == 0:
+            write_archive(self.path, "checkpoint", {"digests": self.digests}, tally._asdict())

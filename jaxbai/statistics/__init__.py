@@ -1,1 +1,0 @@
-"""Random numbers and running statistics that know nothing of bandits."""
