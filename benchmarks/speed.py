@@ -108,7 +108,7 @@ def measure(name, case, bandit, sample_cost, seeds, plain):
         each = each if each > 1e-3 else seconds(lambda: baseline(1000))[0] / 1000
         seeds = int(np.clip(0.5 / each, 32, 10**6))
         if (
-            policy.narrows and bandit.n_arms <= 12
+            isinstance(policy, jb.Elimination | jb.GenieAided) and bandit.n_arms <= 12
         ):  # Smaller jobs save compiling, and do not narrow.
             seeds = max(seeds, 2**15)
         if name in FEW_PULLS and bandit.n_arms > 12:  # Each of our steps scans every arm.

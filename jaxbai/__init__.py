@@ -5,13 +5,17 @@ from types import ModuleType
 
 from jaxbai.bandits import Bernoulli, Empirical, Gaussian, Ratio
 from jaxbai.classical import KLLUCB, Classical, TopTwo, TrackAndStop, Uniform
-from jaxbai.core.bandit import Observation
+from jaxbai.core.bandit import Bandit
 from jaxbai.core.checks import require
-from jaxbai.core.noise import Bounded, GaussianNoise
-from jaxbai.core.policy import Clock, Policy, Pull, Report
+from jaxbai.core.noise import Bounded, GaussianNoise, Noise
+from jaxbai.core.policy import Policy, Report
 from jaxbai.core.problem import Problem
-from jaxbai.core.step import Status
+from jaxbai.core.pull import Clock, Observation, Pull
+from jaxbai.core.rng import Rng
+from jaxbai.core.statistic import Statistic, Step
+from jaxbai.core.status import Status
 from jaxbai.live.experiment import Experiment
+from jaxbai.numerics.arrays import Array
 from jaxbai.numerics.sums import Sum
 from jaxbai.numerics.tree import Tree, field
 from jaxbai.policies import (
@@ -28,6 +32,7 @@ from jaxbai.policies import (
     SuccessiveElimination,
 )
 from jaxbai.simulation.compare import compare
+from jaxbai.simulation.explain import explain
 from jaxbai.simulation.result import Result
 from jaxbai.simulation.run import run
 from jaxbai.simulation.single import Trace, simulate, trace
@@ -40,6 +45,8 @@ __all__ = [
     "SEUG",
     "SEUGV",
     "WTCS",
+    "Array",
+    "Bandit",
     "Batched",
     "Bernoulli",
     "Betting",
@@ -52,6 +59,7 @@ __all__ = [
     "Gaussian",
     "GaussianNoise",
     "GenieAided",
+    "Noise",
     "Observation",
     "PacedElimination",
     "Policy",
@@ -60,7 +68,10 @@ __all__ = [
     "Ratio",
     "Report",
     "Result",
+    "Rng",
+    "Statistic",
     "Status",
+    "Step",
     "SuccessiveElimination",
     "Sum",
     "TopTwo",
@@ -69,6 +80,7 @@ __all__ = [
     "Tree",
     "Uniform",
     "compare",
+    "explain",
     "field",
     "require",
     "run",

@@ -10,10 +10,9 @@ from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from jaxbai.simulation.result import Result
+from jaxbai.simulation.result import MEASURES, Result
 from jaxbai.simulation.single import Trace
 from jaxbai.simulation.summary import Z95
-from jaxbai.simulation.tally import MEASURES
 
 _COLOURS = {
     "WTCS": "#009E73",

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 from scipy import stats
@@ -40,6 +41,14 @@ def shared_data(name):
     if not path.exists():
         pytest.skip(f"the public data set {name} is not beside this checkout")
     return path
+
+
+def simulated(policy, bandit, seeds, **settings):
+    return jax.jit(jax.vmap(lambda seed: jb.simulate(policy, bandit, seed, **settings)))(seeds)
+
+
+def first(result, count):
+    return jax.tree.map(lambda x: x[:count], result)
 
 
 def name_of(policy):

@@ -7,7 +7,6 @@ from scipy import special
 
 import jaxbai as jb
 from jaxbai.bounds.characteristic import kl as exact_kl
-from jaxbai.core.step import Setup, bind_run
 from jaxbai.numerics.divergence import kl, kl_upper
 from jaxbai.policies.classical.arms import likelihood_ratios
 from jaxbai.policies.classical.stopping import gaussian_calibration
@@ -18,7 +17,7 @@ POLICIES = [jb.TrackAndStop(), jb.TopTwo(), jb.KLLUCB(), jb.Uniform()]
 
 def problem_for(bandit, epsilon=0.0):
     problem = jb.Problem.of(bandit.n_arms, bandit.rewards, None, 0.1, epsilon, 1.0)
-    return bind_run(Setup(None, None, problem, None), (np.uint32(0), np.uint32(1))).problem
+    return problem.in_run((np.uint32(0), np.uint32(1)))
 
 
 @pytest.mark.parametrize("means", PUBLISHED)

@@ -8,10 +8,10 @@ import pytest
 from cases import assert_same_runs, every_case
 
 import jaxbai as jb
-from jaxbai.core.job import instances_last, make_job, to_device_types
 from jaxbai.engine.kernels import allocate
-from jaxbai.engine.layout import choose_layout, one_instance, signature
+from jaxbai.engine.layout import choose_layout, instances_last, run_shapes, signature
 from jaxbai.engine.pool import Pool, Queue, work
+from jaxbai.simulation.batch import Batch
 
 SETTINGS = {"delta": 0.1, "key": 7}
 
@@ -69,16 +69,16 @@ def test_a_live_experiment_repeats_the_simulated_run(policy, bandit, tmp_path):
 
 @every_case
 def test_the_pool_lowers_for_gpu_and_tpu(policy, bandit):
-    job = make_job(policy, bandit, np.array([0.1, 0.01]), 0.0, 1.0)
-    setups = instances_last(to_device_types(job.setup), job.shape)
-    layout = choose_layout(setups, 10**7, on_cpu=False)
-    assert len(layout.tilings) > 1 or not policy.narrows or bandit.n_arms < 4
+    batch = Batch(policy, bandit, delta=[0.1, 0.01], keep="pulls")
+    setups = instances_last(batch.job.setup, batch.job.shape)
+    layout = choose_layout(setups, 10**7, False, batch.narrowing)
+    assert len(layout.tilings) > 1 or batch.narrowing is None or bandit.n_arms < 4
 
     def everything(setups, key, column):
-        store, all_seats = allocate(one_instance(*signature(setups)), layout, keep_pulls=True)
+        store, tiles = allocate(run_shapes(signature(setups)), layout)
         queue = Queue(column, column[0], column[3] > 0, column, column)
-        for tiling, seats in zip(layout.tilings, all_seats, strict=True):
-            pool = Pool(store, seats, column[1])
+        for tiling, held in zip(layout.tilings, tiles, strict=True):
+            pool = Pool(store, held, column[1])
             store = work(setups, key, pool, queue, column[2], tiling=tiling).store
         return store.needed
 

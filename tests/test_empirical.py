@@ -83,7 +83,7 @@ def test_stated_bounds(read):
     assert read(CLEAN).costs.from_data
     with pytest.raises(ValueError, match=r"line 6: cost is '1000\.5', outside Bounded"):
         read(CLEAN, costs=jb.Bounded(0, 10))
-    assert read(CLEAN, costs=jb.Bounded(0, 10, clip=True)).means.cost[1] == 10
+    assert read(CLEAN, costs=jb.Bounded(0, 10, clip=True)).averages.cost[1] == 10
 
 
 def test_a_frame_with_a_missing_value_is_refused_by_row():

@@ -9,20 +9,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from cases import DEFAULT, RATIO, SHUFFLED, assert_same_runs
+from cases import DEFAULT, RATIO, SHUFFLED, assert_same_runs, first, simulated
 
 import jaxbai as jb
 from jaxbai.engine import chunk, driver, layout
-from jaxbai.engine.cpu.xla import Target
+from jaxbai.engine.backend import Backend
+from jaxbai.engine.cpu.backend import OneKernelCpu, VectorisedCpu
 from jaxbai.live import experiment
-
-
-def simulated(policy, bandit, seeds, **settings):
-    return jax.jit(jax.vmap(lambda seed: jb.simulate(policy, bandit, seed, **settings)))(seeds)
-
-
-def first(result, count):
-    return jax.tree.map(lambda x: x[:count], result)
+from jaxbai.simulation import batch
 
 
 def test_runs_do_not_depend_on_the_batch_size_or_the_cores(monkeypatch):
@@ -47,14 +41,16 @@ def test_many_arms(policy, arms):
     assert result.correct.all()
 
 
-@pytest.mark.parametrize("target", Target)
-def test_runs_survive_narrowing_recalls_and_pauses_on_every_target(target, monkeypatch):
-    def small_layout(setups, n_runs, on_cpu):
-        tilings = (layout.Tiling(*widths, 64, 4, target) for widths in [(3, 2), (2, 0)])
+@pytest.mark.parametrize("backend", [Backend, VectorisedCpu, OneKernelCpu])
+def test_runs_survive_narrowing_widening_and_pauses_on_every_backend(backend, monkeypatch):
+    def small_layout(setups, n_runs, on_cpu, narrowing):
+        tilings = (
+            layout.Tiling(*widths, 64, 4, backend(), narrowing) for widths in [(3, 2), (2, 0)]
+        )
         return layout.Layout(256, tuple(tilings))
 
-    monkeypatch.setattr(driver, "choose_layout", small_layout)
-    monkeypatch.setattr(chunk, "_FIRST_BUDGET", 1)
+    monkeypatch.setattr(batch, "choose_layout", small_layout)
+    monkeypatch.setattr(backend, "first_budget", 1)
     monkeypatch.setattr(chunk, "SECONDS_A_CALL", 1e-3)
     # Its quotas end at different steps, and it then needs every arm back.
     policy = jb.GenieAided(RATIO.xi, quota=[60, 200, 150])

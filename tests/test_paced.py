@@ -28,22 +28,22 @@ def test_every_run_stops_although_the_runners_up_are_tied():
     assert_error_within(result, 0.1)
 
 
-def test_appeals_are_what_stops_them_and_they_cost_little():
+def test_retests_are_what_stops_them_and_they_cost_little():
     class Final(jb.PacedElimination):
-        def recalls(self, problem, state, clock):
+        def retest_due(self, state, clock):
             return False
 
     bandit = jb.Gaussian([[1, 0.7, -10], [0.1, 0, 0]], [[1.0], [0.5]])
     settings = {"delta": [0.01, 0.3], "seeds": 3000, "max_samples": 400_000}
-    with_appeals, without = (
+    with_retests, without = (
         jb.run(p, bandit, **settings) for p in (jb.PacedElimination(), Final())
     )
-    assert with_appeals.stopped.all()
+    assert with_retests.stopped.all()
     assert not without.stopped[1].all()
-    assert with_appeals.cost[0].mean() < 1.05 * without.cost[0].mean()
+    assert with_retests.cost[0].mean() < 1.05 * without.cost[0].mean()
 
 
-def test_appeals_give_the_same_runs_in_narrowed_tiles():
+def test_retests_give_the_same_runs_in_narrowed_tiles():
     bandit = jb.Gaussian(np.r_[np.full(15, -9.0), 0.0, 0.15], np.linspace(0.5, 1, 17))
     policy = jb.Batched(jb.PacedElimination(), 3)
     result = jax.tree.map(lambda x: x[:200], jb.run(policy, bandit, seeds=2048, keep="pulls"))

@@ -40,7 +40,7 @@ def test_uniform_excludes_both_ends():
 def test_noise_is_independent_across_seeds_steps_arms_and_streams():
     key = rng.run_key(rng.key_words(0), jnp.arange(20_000))
     draws = [
-        normal(rng.words(key, step, arm, stream))
+        normal(rng.words(key, step, rng.slot(stream, arm)))
         for step in range(3)
         for arm in range(2)
         for stream in range(2)
@@ -53,8 +53,8 @@ def test_noise_is_independent_across_seeds_steps_arms_and_streams():
 def test_words_drawn_ahead_are_those_of_each_step(steps):
     key = rng.run_key(np.zeros((2, 1), np.uint32), np.arange(64))
     first, arms = 2 * np.arange(64, dtype=np.int32), np.arange(3)[:, None]
-    ahead = jax.jit(draw_ahead, static_argnums=(3, 4))(key, first, arms, 1, steps)
-    each = rng.words(key, first + np.arange(steps)[:, None, None], arms, 1)
+    ahead = jax.jit(draw_ahead, static_argnums=3)(key, first, rng.slot(1, arms), steps)
+    each = rng.words(key, first + np.arange(steps)[:, None, None], rng.slot(1, arms))
     np.testing.assert_array_equal(ahead[: 3 * steps], each.reshape(-1, 64))
 
 

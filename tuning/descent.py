@@ -11,7 +11,7 @@ import pandas as pd
 from jax import lax
 
 from jaxbai.core.rng import key_words
-from jaxbai.core.step import Setup
+from jaxbai.core.run import Setup
 from jaxbai.numerics.arrays import Array
 from jaxbai.numerics.tree import field_specs
 from jaxbai.simulation.result import Result

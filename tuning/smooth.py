@@ -11,11 +11,12 @@ from jax import lax
 
 from jaxbai.bandits import Gaussian
 from jaxbai.core import rng
-from jaxbai.core.bandit import Observation
 from jaxbai.core.checks import deferred_conditions, require, require_whole
-from jaxbai.core.job import DEFAULT_MAX_SAMPLES, batch_shape, make_job
-from jaxbai.core.policy import Clock, Policy
-from jaxbai.core.step import Setup, bind_run
+from jaxbai.core.fields import batch_shape
+from jaxbai.core.job import DEFAULT_MAX_SAMPLES, make_job
+from jaxbai.core.policy import Policy
+from jaxbai.core.pull import Clock, Observation
+from jaxbai.core.run import Setup
 from jaxbai.numerics.arrays import Array, namespace
 from jaxbai.numerics.random import normal
 from jaxbai.numerics.tree import map_with_specs
@@ -70,7 +71,7 @@ def instances_first(setup: Setup, shape: tuple[int, ...]) -> Setup:
 
     def flatten(spec: dict[str, Any], leaf: Array) -> Array:
         xp = namespace(leaf)
-        core = np.shape(leaf)[len(batch_shape(leaf, "per_arm" in spec)) :]
+        core = np.shape(leaf)[len(batch_shape(spec, leaf)) :]
         return xp.broadcast_to(xp.asarray(leaf, float), (*shape, *core)).reshape(-1, *core)
 
     return map_with_specs(flatten, setup)
@@ -105,7 +106,7 @@ def path_costs(
     # Paths and arms on one long axis, or the generator does not vectorise.
     slot_keys = (keys[0].repeat(n_arms), keys[1].repeat(n_arms))
     slot_arms = np.tile(np.arange(n_arms), len(seeds))
-    setups = jax.vmap(bind_run)(setups, keys)
+    setups = jax.vmap(Setup.in_run)(setups, keys)
     strides = _strides(resolution)
     numbers = np.arange(strides.size).reshape(strides.shape)
 
@@ -114,7 +115,9 @@ def path_costs(
 
     @jax.checkpoint
     def take_chunk(paths: _Path, lengths: Array, numbers: Array) -> _Path:
-        draws = normal(rng.words(slot_keys, numbers[:, None], slot_arms, 0))
+        draws = normal(
+            rng.words(slot_keys, numbers[:, None], rng.slot(rng.Stream.SAMPLE, slot_arms))
+        )
 
         def take_stride(paths: _Path, stride: tuple[Array, Array]) -> tuple[_Path, None]:
             length, draw = stride[0], stride[1].reshape(-1, n_arms)

@@ -1,17 +1,20 @@
 """Arms that return 0 or 1."""
 
-from collections.abc import Callable
-
-from jaxbai.core.bandit import Bandit, Observation
+from jaxbai.core.bandit import SeparableBandit
 from jaxbai.core.checks import as_arms, require
 from jaxbai.core.noise import Bounded
-from jaxbai.numerics.arrays import Array
-from jaxbai.numerics.random import uniform
+from jaxbai.core.pull import Observation
+from jaxbai.core.rng import Rng
+from jaxbai.numerics.arrays import Array, ArrayLike
 from jaxbai.numerics.tree import field
 
 
-class Bernoulli(Bandit):
+class Bernoulli(SeparableBandit):
     """Arm k gives 1 with probability means[k], and else 0.
+
+    Args:
+        means: Arms on the last axis; leading axes are a batch.
+        minimize: Whether the lowest mean is the best.
 
     Example:
         >>> int(jb.Bernoulli([0.2, 0.7, 0.5]).best)
@@ -19,25 +22,19 @@ class Bernoulli(Bandit):
     """
 
     means: Array = field(per_arm=True)
+    minimize: bool = field(default=False, static=True)
 
-    def __post_init__(self) -> None:
-        vars(self).update(means=as_arms("means", self.means))
+    def __init__(self, means: ArrayLike, minimize: bool = False) -> None:
+        vars(self).update(means=as_arms("means", means), minimize=bool(minimize))
         self.check()
-
-    @property
-    def values(self) -> Array:
-        return self.means
 
     @property
     def rewards(self) -> Bounded:
         return Bounded(0.0, 1.0)
 
-    def inputs(self) -> dict[str, tuple[Array, bool]]:
-        return {"means": (self.means, True)}
-
     def check(self) -> None:
         holds = (self.means >= 0) & (self.means <= 1)
         require(holds, "means must be probabilities, from 0 to 1", self.means)
 
-    def sample(self, round: Array, bits: Callable[[int], Array]) -> Observation:
-        return Observation((uniform(bits(0)) < self.means).astype(float))
+    def sample_arms(self, state: None, round: Array, rng: Rng) -> tuple[None, Observation]:
+        return None, Observation((rng.uniform(self.means.shape) < self.means).astype(float))

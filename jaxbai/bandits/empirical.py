@@ -1,16 +1,19 @@
 """Arms that resample a user's own records."""
 
-from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import jax.numpy as jnp
 import numpy as np
 
 from jaxbai.bandits.ratio import ratio_gaps
-from jaxbai.core.bandit import Bandit, Observation
+from jaxbai.core.bandit import SeparableBandit
+from jaxbai.core.fields import Input
+from jaxbai.core.job import require_noise_models
 from jaxbai.core.noise import Bounded
+from jaxbai.core.pull import Observation
+from jaxbai.core.rng import Rng
 from jaxbai.numerics.arrays import Array
 from jaxbai.numerics.tree import field
 
@@ -20,7 +23,7 @@ if TYPE_CHECKING:
     from jaxbai.tables.pulls import Pulls
 
 
-class Empirical(Bandit):
+class Empirical(SeparableBandit):
     """A pull resamples one of that arm's rows, reward and cost together.
 
     Make one with `from_csv` or `from_frame`. The arms are in the sorted order of their `labels`.
@@ -32,13 +35,11 @@ class Empirical(Bandit):
         'b'
     """
 
-    shifts_bounds: ClassVar[bool] = True
-
     # Without costs, rewards are held above `offset`, so that float32 keeps their differences.
-    offset: Array
-    reward_noise: Bounded
-    cost_noise: Bounded | None
-    means: Observation = field(per_arm=True)
+    offset: Array = field()
+    rewards: Bounded = field()
+    costs: Bounded | None = field()
+    averages: Observation = field(per_arm=True)
     first_row: Array = field(per_arm=True)
     n_rows: Array = field(per_arm=True)
     rows: Observation = field(table=True)
@@ -46,6 +47,10 @@ class Empirical(Bandit):
     thresholds: Array = field(table=True)
     depth: int = field(static=True)
     names: tuple[Any, ...] | None = field(note=True)
+    minimize: bool = field(default=False, static=True)
+
+    def __post_init__(self) -> None:
+        """The rows were checked as they were read."""
 
     @classmethod
     def from_csv(
@@ -60,6 +65,7 @@ class Empirical(Bandit):
         costs: Bounded | None = None,
         decimal: str | None = None,
         encoding: str = "utf-8",
+        minimize: bool = False,
     ) -> Self:
         """Read a file with a row for each past pull. docs/your-data.md says what it may look like.
 
@@ -67,6 +73,7 @@ class Empirical(Bandit):
             arm, reward, cost, weight: Column names. `weight` counts repeated rows.
             rewards, costs: Their bounds. Left out, the data's range serves, for simulation only.
             decimal: "." or ",", where the file leaves it in doubt.
+            minimize: Whether the lowest mean is the best.
         """
         from jaxbai.tables.pulls import read_pulls  # pandas is slow to import
         from jaxbai.tables.sources import csv_table
@@ -74,7 +81,9 @@ class Empirical(Bandit):
         if decimal not in (None, ".", ","):
             raise ValueError(f"decimal must be '.' or ','; got {decimal!r}")
         table, marks = csv_table(Path(path), _columns(arm, reward, cost, weight, costs), encoding)
-        return cls._of(read_pulls(table, decimal or marks, {"reward": rewards, "cost": costs}))
+        return cls._of(
+            read_pulls(table, decimal or marks, {"reward": rewards, "cost": costs}), minimize
+        )
 
     @classmethod
     def from_frame(
@@ -87,16 +96,17 @@ class Empirical(Bandit):
         weight: Any = None,
         rewards: Bounded | None = None,
         costs: Bounded | None = None,
+        minimize: bool = False,
     ) -> Self:
         """The same from a pandas DataFrame."""
         from jaxbai.tables.pulls import read_pulls
         from jaxbai.tables.sources import frame_table
 
         table = frame_table(df, _columns(arm, reward, cost, weight, costs))
-        return cls._of(read_pulls(table, ".", {"reward": rewards, "cost": costs}))
+        return cls._of(read_pulls(table, ".", {"reward": rewards, "cost": costs}), minimize)
 
     @classmethod
-    def _of(cls, pulls: "Pulls") -> Self:
+    def _of(cls, pulls: "Pulls", minimize: bool) -> Self:
         arm, weight, bounds = pulls.arm, pulls.weight, pulls.bounds
         offset = np.float64(0) if "cost" in bounds else bounds["reward"].low
         rows = Observation(pulls.values["reward"] - offset, pulls.values.get("cost"))
@@ -114,7 +124,19 @@ class Empirical(Bandit):
             )
             depth = int(n_rows.max() - 1).bit_length()
         noises = bounds["reward"], bounds.get("cost")
-        return cls(offset, *noises, means, first_row, n_rows, rows, thresholds, depth, pulls.labels)
+        require_noise_models(*noises, minimize)
+        return cls(
+            offset,
+            *noises,
+            means,
+            first_row,
+            n_rows,
+            rows,
+            thresholds,
+            depth,
+            pulls.labels,
+            bool(minimize),
+        )
 
     def __repr__(self) -> str:
         costs = "" if self.costs is None else f", costs={self.costs}"
@@ -126,49 +148,36 @@ class Empirical(Bandit):
         return self.names or super().labels
 
     @property
+    def means(self) -> Array:
+        reward, cost = self.averages
+        return reward + self.offset if cost is None else reward / cost
+
+    @property
     def values(self) -> Array:
-        return self.means.reward if self.costs is None else self.means.reward / self.means.cost
+        return self.units.sign * self.averages.reward if self.costs is None else self.means
 
     @property
-    def gaps(self) -> Array:
+    def rounding_error(self) -> Array:
         # Equal data summed in another order must still count as a tie.
-        gaps = super().gaps
-        return gaps * (gaps > 1e-12 * self.values.max())
-
-    @property
-    def gap(self) -> Array:
-        return super().gap * (super().gap > 1e-12 * self.values.max())
-
-    @property
-    def rewards(self) -> Bounded:
-        return self.reward_noise
-
-    @property
-    def costs(self) -> Bounded | None:
-        return self.cost_noise
-
-    @property
-    def told_rewards(self) -> Bounded:
-        return self.rewards.shifted(-self.offset)
+        return 1e-12 * abs(self.values).max(-1, keepdims=True)
 
     @property
     def xi(self) -> Array:
         """The ratio paper's gap of each arm, on data divided by their upper bounds."""
         if self.costs is None:
             raise ValueError("xi belongs to ratios, and these data have no cost column")
-        return ratio_gaps(self.means.reward / self.rewards.high, self.means.cost / self.costs.high)
+        return ratio_gaps(
+            self.averages.reward / self.rewards.high, self.averages.cost / self.costs.high
+        )
 
-    def uncentred(self, values: Array) -> Array:
-        return values + self.offset
-
-    def inputs(self) -> dict[str, tuple[Array, bool]]:
+    def inputs(self) -> dict[str, Input]:
         return {}
 
     def check(self) -> None:
         """The rows were checked as they were read."""
 
-    def sample(self, round: Array, bits: Callable[[int], Array]) -> Observation:
-        word = bits(0)
+    def sample_arms(self, state: None, round: Array, rng: Rng) -> tuple[None, Observation]:
+        word = rng.bits(self.n_rows.shape)
         if self.thresholds is None:
             position = _below(word, self.n_rows.astype(jnp.uint32)).astype(jnp.int32)
         else:
@@ -178,7 +187,7 @@ class Empirical(Bandit):
                 position = jnp.where(
                     self.thresholds[self.first_row + further] <= word, further, position
                 )
-        return Observation(
+        return None, Observation(
             *(None if x is None else x[self.first_row + position] for x in self.rows)
         )
 

@@ -1,17 +1,21 @@
 """Arms with a reward and a cost, of which the best has the largest ratio of means."""
 
-from collections.abc import Callable
-from typing import ClassVar
+import jax.numpy as jnp
 
 from jaxbai.bandits.bernoulli import Bernoulli
 from jaxbai.bandits.gaussian import Gaussian
-from jaxbai.core.bandit import Bandit, Observation
+from jaxbai.core.bandit import SeparableBandit
 from jaxbai.core.checks import broadcast_batches, require
+from jaxbai.core.fields import Input
+from jaxbai.core.job import require_noise_models
 from jaxbai.core.noise import Noise
+from jaxbai.core.problem import require_steady
+from jaxbai.core.pull import Observation
+from jaxbai.core.rng import Rng
 from jaxbai.numerics.arrays import Array, namespace
 
 
-class Ratio(Bandit):
+class Ratio(SeparableBandit):
     """Two independent bandits over the same arms: each `Bernoulli`, or `Gaussian` with no decay.
 
     Example:
@@ -19,8 +23,6 @@ class Ratio(Bandit):
         >>> int(bandit.best), round(float(bandit.gap), 1)
         (0, 5.5)
     """
-
-    streams: ClassVar[int] = 2
 
     reward: Bernoulli | Gaussian
     cost: Bernoulli | Gaussian
@@ -30,6 +32,9 @@ class Ratio(Bandit):
             part = getattr(self, name)
             if not isinstance(part, Bernoulli | Gaussian):
                 raise TypeError(f"{name} must be a jb.Bernoulli or a jb.Gaussian; got {part!r:.80}")
+            if not part.separable:
+                raise TypeError(f"{name} is a bandit of your own: write the whole ratio as one")
+            require_noise_models(part.rewards, part.rewards, part.minimize)
             if isinstance(part, Gaussian):  # A shift would reorder the ratios.
                 vars(self)[name] = part.replace(offset=0 * part.offset, centred=part.means)
         if self.reward.n_arms != self.cost.n_arms:
@@ -41,7 +46,7 @@ class Ratio(Bandit):
         self.check()
 
     @property
-    def values(self) -> Array:
+    def means(self) -> Array:
         return self.reward.values / self.cost.values
 
     @property
@@ -57,7 +62,7 @@ class Ratio(Bandit):
         """The paper's gap of each arm; see `ratio_gaps`."""
         return ratio_gaps(self.reward.values, self.cost.values)
 
-    def inputs(self) -> dict[str, tuple[Array, bool]]:
+    def inputs(self) -> dict[str, Input]:
         return {
             f"{role}_{name}": entry
             for role, part in vars(self).items()
@@ -67,14 +72,14 @@ class Ratio(Bandit):
     def check(self) -> None:
         for part in (self.reward, self.cost):
             part.check()
-            require(part.rewards.decay == 0, "a ratio's noise cannot decay", part.rewards.decay)
+            require_steady(part.rewards)
         require(self.cost.values > 0, "mean costs must be positive", self.cost.values)
         require(self.reward.values >= 0, "mean rewards must be 0 or more", self.reward.values)
 
-    def sample(self, round: Array, bits: Callable[[int], Array]) -> Observation:
-        return Observation(
-            self.reward.sample(1, bits).reward, self.cost.sample(1, lambda _: bits(1)).reward
-        )
+    def sample_arms(self, state: None, round: Array, rng: Rng) -> tuple[None, Observation]:
+        _, (reward, _) = self.reward.sample_arms(None, jnp.int32(1), rng)
+        _, (cost, _) = self.cost.sample_arms(None, jnp.int32(1), rng)
+        return None, Observation(reward, cost)
 
 
 def ratio_gaps(rewards: Array, costs: Array) -> Array:

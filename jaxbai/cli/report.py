@@ -18,9 +18,9 @@ def arms(bandit: Bandit) -> str:
     if not isinstance(bandit, Empirical):
         return f"Best arm, counting from 0: {bandit.best}\n"
     columns = {"arm": list(map(printable, bandit.labels)), "rows": bandit.n_rows}
-    columns["mean reward"] = bandit.uncentred(bandit.means.reward)
+    columns["mean reward"] = bandit.averages.reward + bandit.offset
     if bandit.costs is not None:
-        columns |= {"mean cost": bandit.means.cost, "reward per cost": bandit.values}
+        columns |= {"mean cost": bandit.averages.cost, "reward per cost": bandit.values}
     table = pd.DataFrame(columns).iloc[np.argsort(bandit.gaps, kind="stable")]
     lines = [table.head(_ARMS_SHOWN).to_string(index=False, float_format="{:.5g}".format)]
     if len(table) > _ARMS_SHOWN:

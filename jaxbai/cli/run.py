@@ -91,7 +91,7 @@ def _run(options: Namespace) -> None:
         "max_samples": options.max_samples,
     }
     for policy in policies.values():  # Refuse a misfit before the others have spent any time.
-        Batch(policy, bandit, keep_pulls=False, **settings)
+        Batch(policy, bandit, **settings)
     if options.out and options.csv and options.out.resolve() == options.csv.resolve():
         raise ValueError(f"--out would overwrite the data in {options.csv}")
 

@@ -1,66 +1,83 @@
-"""What the engine needs of a bandit."""
+"""The bandit protocol: the world that a policy is run in, and the truth that grades it."""
 
-from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from abc import abstractmethod
+from typing import Any
 
-from jaxbai.numerics.arrays import Array, namespace
-from jaxbai.numerics.tree import Tree
+import numpy as np
 
-
-class Observation(NamedTuple):
-    """What a step's pulls returned; `cost` is None unless the goal is a ratio."""
-
-    reward: Array
-    cost: Array = None
+from jaxbai.core.checks import as_arms, require
+from jaxbai.core.fields import Input, check_minimums, convert_fields, field_inputs
+from jaxbai.core.noise import Noise
+from jaxbai.core.pull import Observation
+from jaxbai.core.rng import Rng
+from jaxbai.core.units import Units
+from jaxbai.numerics.arrays import Array, PyTree, namespace
+from jaxbai.numerics.tree import Tree, field_specs, overridable
 
 
 class Bandit(Tree):
-    """A batch of instances, with the arms on the last axis."""
+    """Parameters as fields, and pure functions of one run.
 
-    streams: ClassVar[int] = 1  # random words a pull
-    shifts_bounds: ClassVar[bool] = False  # whether `told_rewards` differs from `rewards`
+    The leading axes of the fields are a batch of instances. `init` and `sample` see one of them.
+    Each of `means`, `rewards`, `costs` and `minimize` may be a field, a property or a constant.
 
-    @property
-    def values(self) -> Array:
-        """What is maximised, for each arm, up to a common shift."""
-        raise NotImplementedError
+    Example:
+        >>> class Exponential(jb.Bandit):
+        ...     means: jb.Array = jb.field(per_arm=True)
+        ...     def sample(self, state, round, rng):
+        ...         return state, -self.means * jax.numpy.log(rng.uniform(self.means.shape))
+        >>> int(Exponential([1.0, 3.0]).best)
+        1
+    """
 
-    @property
-    def rewards(self) -> Any:
-        """The noise model of the rewards."""
-        raise NotImplementedError
+    @overridable
+    def means(self) -> Array:
+        """The truth that answers are graded against, of shape (*batch, K); ratios, with costs."""
+        raise TypeError(
+            f"{type(self).__name__} needs its truth: `means: jb.Array = jb.field(per_arm=True)`"
+        )
 
-    @property
-    def told_rewards(self) -> Any:
-        """The same, for rewards as `sample` centres them."""
-        return self.rewards
+    @overridable
+    def rewards(self) -> Noise:
+        """The noise model that policies are told. By default they are told nothing."""
+        return Noise()
 
-    @property
-    def costs(self) -> Any:
-        """The same for the costs, if the goal is a ratio."""
+    @overridable
+    def costs(self) -> Noise | None:
+        """The noise model of the costs, if the goal is the best ratio of reward to cost."""
         return None
 
-    def inputs(self) -> dict[str, tuple[Array, bool]]:
-        """The arguments that made it, each with whether it ends in an arm axis."""
-        raise NotImplementedError
+    @overridable
+    def minimize(self) -> bool:
+        """Whether the lowest mean is the best."""
+        return False
 
-    def uncentred(self, values: Array) -> Array:
-        """Rewards, or estimates of them, back on the user's scale."""
-        return values
+    def init(self, rng: Rng) -> PyTree:
+        """The state of one run before its first step: any pytree of arrays."""
+        return None
+
+    @abstractmethod
+    def sample(self, state: PyTree, round: Array, rng: Rng) -> tuple[PyTree, Array | Observation]:
+        """The next state, and a reward for every arm. A policy sees only those that it pulled.
+
+        Args:
+            state: What `init` or the last step gave.
+            round: The round of this step. It may jump, or repeat that of the last.
+            rng: This step's random numbers.
+        """
 
     def check(self) -> None:
-        """Refuse impossible parameters, through `require`."""
-        raise NotImplementedError
-
-    def sample(self, round: Array, bits: Callable[[int], Array]) -> Observation:
-        """Pull every arm of one instance; `bits(stream)` gives a random word an arm."""
-        raise NotImplementedError
+        """Refuse, through `jb.require`, impossible parameters. It sees the whole batch."""
+        check_minimums(self)
+        if not field_specs(type(self)).get("means", {"per_arm": True}).get("per_arm"):
+            raise TypeError("declare the means as `means: jb.Array = jb.field(per_arm=True)`")
+        require(abs(as_arms("means", self.means)) < np.inf, "means must be finite", self.means)
 
     @property
     def n_arms(self) -> int:
         return self.values.shape[-1]
 
-    @property
+    @overridable
     def labels(self) -> tuple[Any, ...]:
         """The arms' names."""
         return tuple(range(self.n_arms))
@@ -72,15 +89,67 @@ class Bandit(Tree):
 
     @property
     def gaps(self) -> Array:
-        """How far each arm is below the best."""
-        return self.values.max(-1, keepdims=True) - self.values
+        """How far each arm is from the best. Means that differ only by rounding are tied."""
+        gaps = self.values.max(-1, keepdims=True) - self.values
+        return gaps * (gaps > self.rounding_error)
 
     @property
     def gap(self) -> Array:
-        """How far the second-best arm is below the best."""
-        return top_gap(self.values)
+        """How far the second-best arm is from the best."""
+        gaps = self.gaps
+        return namespace(gaps).sort(gaps, axis=-1)[..., 1]
+
+    @property
+    def values(self) -> Array:
+        """What is maximised, for each arm, up to a common shift."""
+        return self.units.sign * as_arms("means", self.means)
+
+    @property
+    def rounding_error(self) -> Array:
+        """The most that rounding may have moved the best mean, of shape (*batch, 1)."""
+        best = (self.units.sign * as_arms("means", self.means)).max(-1, keepdims=True)
+        return 4 * float(np.finfo(float).eps) * abs(best)
+
+    @property
+    def units(self) -> Units:
+        return Units(0.0, -1 if self.minimize else 1)
+
+    @property
+    def separable(self) -> bool:
+        """Whether `sample_arms` may stand in for `sample`."""
+        return False
+
+    def inputs(self) -> dict[str, Input]:
+        """The arguments that made it, of those that may vary over a batch."""
+        return field_inputs(self, self.n_arms)
+
+    def __post_init__(self) -> None:
+        convert_fields(self)
+        if "means" in vars(self):
+            vars(self).update(means=as_arms("means", self.means))
+        self.check()
 
 
-def top_gap(values: Array) -> Array:
-    ordered = namespace(values).sort(values, axis=-1)
-    return ordered[..., -1] - ordered[..., -2]
+class SeparableBandit(Bandit):
+    """A built-in bandit, any of whose arms can be sampled without the others, and centred."""
+
+    @abstractmethod
+    def sample_arms(self, state: PyTree, round: Array, rng: Rng) -> tuple[PyTree, Observation]:
+        """`sample` less `offset`, for the arms that the fields hold. A draw has a word an arm."""
+
+    @overridable
+    def offset(self) -> Array | float:
+        return 0.0
+
+    def sample(self, state: PyTree, round: Array, rng: Rng) -> tuple[PyTree, Array | Observation]:
+        state, (reward, cost) = self.sample_arms(state, round, rng)
+        return state, reward + self.offset if cost is None else Observation(reward, cost)
+
+    @property
+    def separable(self) -> bool:
+        # A user's subclass may sample in any way.
+        return type(self).__module__.startswith("jaxbai.")
+
+    @property
+    def units(self) -> Units:
+        return super().units._replace(offset=self.offset if self.separable else 0.0)

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, cast
 
 import jax.numpy as jnp
 import numpy as np
 
-from jaxbai.numerics.arrays import Array, is_traced, namespace
+from jaxbai.numerics.arrays import Array, HostArray, is_traced, namespace
 
 MAX_ARMS = 100_000
 MAX_COUNT = 2**31 - 1  # Rounds and pulls are counted in int32.
@@ -16,7 +16,7 @@ MAX_COUNT = 2**31 - 1  # Rounds and pulls are counted in int32.
 _deferred: ContextVar[list[Array] | None] = ContextVar("deferred", default=None)
 
 
-def require(holds: Array, message: str, value: Array = None) -> None:
+def require(holds: Any, message: str, value: Any = None) -> None:
     """Raise `ValueError(message)` unless `holds` everywhere, quoting the first `value` at fault.
 
     A traced condition cannot raise: `simulate` reports it as `Status.INVALID`.
@@ -52,7 +52,7 @@ def as_numbers(name: str, value: Any, dtype: type | None = float) -> Array:
         raise ValueError(f"{name} must have rows of one length; got {value!r:.80}") from error
     if array.dtype.kind not in "iuf":
         raise TypeError(f"{name} must be a number or an array of numbers; got {value!r:.80}")
-    return np.array(array, dtype)
+    return cast(Array, np.array(array, dtype))  # The host's formulas are those of compiled code.
 
 
 def as_arms(name: str, value: Any) -> Array:
@@ -66,7 +66,7 @@ def as_arms(name: str, value: Any) -> Array:
     return array
 
 
-def require_whole(name: str, value: Array, low: int, high: int = MAX_COUNT - 1) -> None:
+def require_whole(name: str, value: Array | HostArray, low: int, high: int = MAX_COUNT - 1) -> None:
     # A traced int32 cannot be compared with a larger constant.
     top = min(high, np.iinfo(value.dtype).max) if value.dtype.kind in "iu" else float(high)
     require(

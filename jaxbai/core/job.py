@@ -1,19 +1,23 @@
 """From a user's arguments to a checked batch of instances."""
 
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple, TypeAlias
 
-import jax
 import numpy as np
 
 from jaxbai.core.bandit import Bandit
-from jaxbai.core.checks import MAX_COUNT, as_numbers, broadcast_batches, require, require_whole
+from jaxbai.core.checks import as_numbers, broadcast_batches, require, require_whole
+from jaxbai.core.fields import Input, field_inputs
+from jaxbai.core.noise import Noise
 from jaxbai.core.policy import Policy
 from jaxbai.core.problem import Problem
-from jaxbai.core.step import Setup
-from jaxbai.numerics.arrays import Array, namespace
-from jaxbai.numerics.tree import leaf_specs, map_with_specs
+from jaxbai.core.run import Setup
+from jaxbai.core.statistic import Statistic
+from jaxbai.numerics.arrays import Array, ArrayLike, HostArray
 
 DEFAULT_MAX_SAMPLES = 10**7
+
+Assumption: TypeAlias = Noise | tuple[Noise, Noise]  # for rewards, or for rewards and costs
 
 
 class Job(NamedTuple):
@@ -22,12 +26,12 @@ class Job(NamedTuple):
     Attributes:
         setup: Arrays with their own batch axes, in full precision.
         shape: The batch shape that they broadcast to.
-        inputs: The user's arguments by name, each with whether it ends in an arm axis.
+        inputs: The user's arguments by name.
     """
 
     setup: Setup
     shape: tuple[int, ...]
-    inputs: dict[str, tuple[Array, bool]]
+    inputs: dict[str, Input]
 
     @property
     def acceptable(self) -> Array:
@@ -35,15 +39,17 @@ class Job(NamedTuple):
         # The slack keeps 0.8 − 0.7 within an epsilon of 0.1.
         return self.setup.bandit.gaps <= self.setup.problem.epsilon[..., None] * (1 + 1e-6)
 
-    def varied(self, batch: tuple[int, ...]) -> dict[str, Array]:
+    def varied(self, batch: tuple[int, ...]) -> dict[str, HostArray]:
         """The inputs that have batch axes, over the whole batch. Per-arm ones keep their axis."""
         varied = {}
-        for name, (value, per_arm) in self.inputs.items():
-            if per_arm and value.shape[-1] == 1:
-                value, per_arm = value[..., 0], False
-            if own := batch_shape(value, per_arm):
-                varied[name] = np.broadcast_to(value, (*batch, *value.shape[len(own) :]))
-                if per_arm and name.endswith("means"):
+        for name, entry in self.inputs.items():
+            if entry.per_arm and entry.value.shape[-1] == 1:
+                entry = Input(entry.value[..., 0])
+            if own := entry.batch_shape:
+                varied[name] = np.broadcast_to(
+                    entry.value, (*batch, *entry.value.shape[len(own) :])
+                )
+                if entry.per_arm and name.endswith("means"):
                     varied["gap"] = np.broadcast_to(self.setup.bandit.gap, batch)
         return varied
 
@@ -51,29 +57,38 @@ class Job(NamedTuple):
 def make_job(
     policy: Policy,
     bandit: Bandit,
-    delta: Array,
-    epsilon: Array,
-    sample_cost: Array,
-    max_samples: Array = None,
+    delta: ArrayLike,
+    epsilon: ArrayLike,
+    sample_cost: ArrayLike,
+    max_samples: ArrayLike | None = None,
+    assume: Assumption | None = None,
+    statistics: Mapping[str, Statistic] | None = None,
 ) -> Job:
     """Check the arguments against each other, and fill in the policy's defaults."""
+    require_policy(policy)
     if not isinstance(bandit, Bandit):
         raise TypeError(f"bandit must be one such as jb.Gaussian(means); got {bandit!r:.80}")
     bandit.check()
-    problem = Problem.of(
-        bandit.n_arms, bandit.told_rewards, bandit.costs, delta, epsilon, sample_cost
-    )
+    rewards, costs = _noise_models(bandit, assume)
+    told = bandit.units.noise_for_policy(rewards)
+    problem = Problem.of(bandit.n_arms, told, costs, delta, epsilon, sample_cost)
     cap = as_numbers(
         "max_samples", DEFAULT_MAX_SAMPLES if max_samples is None else max_samples, None
     )
     require_whole("max_samples", cap, 1)
 
-    settings = {name: getattr(problem, name) for name in ("delta", "epsilon", "sample_cost")}
+    settings = {name: Input(getattr(problem, name)) for name in ("delta", "epsilon", "sample_cost")}
     inputs = bandit.inputs()
-    inputs |= {name: (value, False) for name, value in (settings | {"max_samples": cap}).items()}
-    for name, entry in policy_inputs(policy, bandit.n_arms).items():
+    inputs = {f"bandit_{name}" if name in settings else name: x for name, x in inputs.items()}
+    inputs |= settings | {"max_samples": Input(cap)}
+    for prefix, noise in (("assumed", rewards), ("assumed_cost", costs)):
+        if noise is not None:
+            field_inputs(noise, bandit.n_arms)  # It checks the number of arms.
+            if assume is not None:
+                inputs |= {f"{prefix}_{name}": x for name, x in noise.inputs().items()}
+    for name, entry in field_inputs(policy, bandit.n_arms).items():
         inputs[f"policy_{name}" if name in inputs or name == "gap" else name] = entry
-    shape = broadcast_batches({name: batch_shape(*entry) for name, entry in inputs.items()})
+    shape = broadcast_batches({name: entry.batch_shape for name, entry in inputs.items()})
     require(0 not in shape, f"the batch is empty: its shape is {shape}")
 
     if max_samples is None:
@@ -83,51 +98,42 @@ def make_job(
             "give epsilon > 0, or max_samples to cut the runs off",
         )
     policy.check(problem)
-    return Job(Setup(policy.prepare(problem), bandit, problem, cap), shape, inputs)
+    shares_noise = assume is None and bandit.separable and told is rewards
+    setup = Setup(
+        policy.prepare(problem), bandit, problem, cap, {**(statistics or {})}, shares_noise
+    )
+    return Job(setup, shape, inputs)
 
 
-def policy_inputs(policy: Policy, n_arms: int) -> dict[str, tuple[Array, bool]]:
-    """A policy's numbers by name, each with whether it ends in an arm axis."""
+def require_policy(policy: object) -> None:
     if not isinstance(policy, Policy):
         raise TypeError(f"policy must be a jb.Policy, such as jb.PSWSE(); got {policy!r:.80}")
-    inputs: dict[str, tuple[Array, bool]] = {}
-    for spec, value in zip(leaf_specs(policy), jax.tree.leaves(policy), strict=True):
-        name, shape = spec["name"], np.shape(value)
-        if "per_arm" in spec and shape[-1:] not in ((1,), (n_arms,)):
-            raise ValueError(f"{name} must end in an axis of {n_arms} arms; got shape {shape}")
-        inputs[f"{name}_{len(inputs)}" if name in inputs else name] = (value, "per_arm" in spec)
-    return inputs
 
 
-def batch_shape(value: Array, per_arm: bool) -> tuple[int, ...]:
-    return np.shape(value)[:-1] if per_arm else np.shape(value)
+def require_noise_models(rewards: object, costs: object, minimize: bool) -> None:
+    for name, noise in (("rewards", rewards), ("costs", Noise() if costs is None else costs)):
+        if not isinstance(noise, Noise):
+            raise TypeError(
+                f"{name} must be a noise model, jb.Bounded(low, high) or jb.GaussianNoise(sigma); "
+                f"got {noise!r:.80}"
+            )
+    if minimize and costs is not None:
+        raise ValueError(
+            "a ratio cannot be minimised: for the lowest ratio, swap the reward and the cost"
+        )
 
 
-def to_device_types(tree: Any) -> Any:
-    """Counts as exact int32, and other numbers as JAX's default float."""
-
-    def convert(spec: dict[str, Any], leaf: Array) -> Array:
-        xp = namespace(leaf)
-        leaf = xp.asarray(leaf)
-        if spec.get("rounds") or spec["name"] == "max_samples":
-            require_whole(spec["name"], leaf, 0, MAX_COUNT - 1)
-            return leaf.astype(np.int32)
-        if leaf.dtype.kind == "i":
-            require(abs(leaf) <= MAX_COUNT, f"{spec['name']} must fit in 32 bits", leaf)
-            return leaf.astype(np.int32)
-        return leaf.astype(jax.dtypes.canonicalize_dtype(leaf.dtype))
-
-    return map_with_specs(convert, tree)
-
-
-def instances_last(tree: Any, shape: tuple[int, ...]) -> Any:
-    """Each leaf with the batch flattened onto its last axis, of length 1 if it does not vary."""
-
-    def flatten(spec: dict[str, Any], leaf: Array) -> Array:
-        batch = () if "table" in spec else batch_shape(leaf, "per_arm" in spec)
-        core = leaf.shape[len(batch) :]
-        if batch:
-            leaf = np.broadcast_to(leaf, (*shape, *core))
-        return leaf.reshape(-1, *core).T
-
-    return map_with_specs(flatten, tree)
+def _noise_models(bandit: Bandit, assume: Assumption | None) -> tuple[Noise, Noise | None]:
+    """What the policy is told of the rewards and of the costs, on the user's scale."""
+    rewards, costs = bandit.rewards, bandit.costs
+    if isinstance(assume, tuple) and len(assume) == 2 and costs is not None:
+        rewards, costs = assume
+    elif isinstance(assume, Noise):
+        rewards = assume
+    elif assume is not None:
+        raise TypeError(
+            "assume must be a noise model such as jb.GaussianNoise(sigma), or for a ratio a pair "
+            f"of them; got {assume!r:.80}"
+        )
+    require_noise_models(rewards, costs, bandit.minimize)
+    return rewards, costs

@@ -1,47 +1,47 @@
-"""What a policy is told: the noise model and the settings, never the means."""
+"""What a policy is told: the noise model and the goal, never the means."""
 
-from typing import Any
+from functools import partial
+from typing import Self
 
 import jax.numpy as jnp
 import numpy as np
 
 from jaxbai.core.checks import as_numbers, require
-from jaxbai.core.noise import Bounded, Noise
-from jaxbai.numerics.arrays import Array, namespace
+from jaxbai.core.noise import Noise
+from jaxbai.core.pull import Clock
+from jaxbai.core.rng import Rng, RunKey, Slots, Stream, slot, words
+from jaxbai.numerics.arrays import Array, ArrayLike, namespace
 from jaxbai.numerics.tree import Tree, field
-
-
-def checked_delta(delta: Array) -> Array:
-    delta = as_numbers("delta", delta)
-    require((delta > 0) & (delta < 1), "delta must be strictly between 0 and 1", delta)
-    return delta
 
 
 class Problem(Tree):
     """Everything that a policy may know before its first pull.
 
     Attributes:
-        n_arms: K. Formulas read this, never a shape, since the arm axis may narrow.
-        rewards, costs: Their noise models. `costs` is None unless the goal is a ratio.
+        n_arms: The number of arms, K.
+        rewards: The noise model of the rewards.
+        costs: That of the costs, or None unless the goal is a ratio.
         delta: The permitted chance of a wrong answer.
         log_delta: Its logarithm, which float32 holds even where `delta` underflows.
         epsilon: How far below the best an arm may be and still count as right.
         sample_cost: The cost of a pull, in rounds.
-        arms: The index of each arm on the arm axis.
-        priority: The run's random order of the arms, in the bits above each arm's index.
-        watched: Whether `report` will be read. If not, a policy may skip work that only it needs.
+        arms: The index of each arm, of shape (K,).
     """
 
     n_arms: int = field(static=True)
-    rewards: Any
-    costs: Any
-    delta: Array
-    log_delta: Array
-    epsilon: Array
-    sample_cost: Array
-    arms: Array = field(default=None, per_arm=True)
-    priority: Array = field(default=None, per_arm=True)
+    rewards: Noise = field()
+    costs: Noise | None = field()
+    delta: Array = field()
+    log_delta: Array = field()
+    epsilon: Array = field()
+    sample_cost: Array = field()
     watched: bool = field(default=False, static=True)
+
+    # These belong to one run, and `in_run` sets them.
+    key: RunKey = field(default=None)
+    arms: Array = field(default=None, per_arm=True)
+    priority: Array = field(default=None, per_arm=True)  # random bits above each arm's index
+    slots: Slots | None = field(default=None, note=True)
 
     @classmethod
     def of(
@@ -49,10 +49,10 @@ class Problem(Tree):
         n_arms: int,
         rewards: Noise,
         costs: Noise | None,
-        delta: Array,
-        epsilon: Array,
-        sample_cost: Array,
-    ) -> "Problem":
+        delta: ArrayLike,
+        epsilon: ArrayLike,
+        sample_cost: ArrayLike,
+    ) -> Self:
         """A problem from a user's settings, which it checks."""
         delta = checked_delta(delta)
         epsilon = as_numbers("epsilon", epsilon)
@@ -61,21 +61,55 @@ class Problem(Tree):
             require((value >= 0) & (value < np.inf), f"{name} must be finite and 0 or more", value)
         if costs is not None:
             for name, noise in (("rewards", rewards), ("costs", costs)):
-                if isinstance(noise, Bounded):
+                require_steady(noise)
+                if noise.bounded:
                     require(noise.low >= 0, f"for a ratio, {name} cannot be negative", noise.low)
         return cls(n_arms, rewards, costs, delta, namespace(delta).log(delta), epsilon, sample_cost)
 
-    @property
-    def index_mask(self) -> int:
-        return (1 << (self.n_arms - 1).bit_length()) - 1
+    def argmax(self, scores: Array) -> Array:
+        """The index of the arm of highest score, with ties broken at random; −1 if one is NaN."""
+        return self.pick(scores == jnp.max(scores))
 
-    def pick(self, candidates: Array, u: Array = None) -> Array:
-        """The index of an arm in a mask: the first in the run's order, which `u` reshuffles."""
+    def pick(self, candidates: Array, u: Array | None = None) -> Array:
+        """An arm in a mask, or −1: the first in the run's random order, which `u` reshuffles."""
         priority = self.priority
         if u is not None:
-            priority ^= (u * 2.0**31).astype(jnp.int32) & ~self.index_mask
-        return jnp.max(jnp.where(candidates, priority, 0)) & self.index_mask
+            priority ^= (u * 2.0**31).astype(jnp.int32) & ~self._index_bits
+        first = jnp.max(jnp.where(candidates, priority, -1))
+        return first & self._index_bits | first >> 31
 
-    def argmax(self, scores: Array) -> Array:
-        """The index of the arm of highest score, with ties broken at random."""
-        return self.pick(scores == jnp.max(scores))
+    def rng(self, clock: Clock | None = None) -> Rng:
+        """Random numbers for this step, independent of the bandit's. `init` needs no clock."""
+        if self.slots is None:
+            raise TypeError(
+                "problem.rng works only in a policy's own methods during a run: "
+                "draw the numbers there, and pass them on"
+            )
+        return Rng(partial(words, self.key, 0 if clock is None else clock.step), self.slots)
+
+    def in_run(self, key: RunKey, arms: Array | None = None) -> Self:
+        """The problem as one run sees it, with these arms (by default all) on the arm axis."""
+        arms = jnp.arange(self.n_arms, dtype=jnp.int32) if arms is None else arms
+        order = (words(key, 0, slot(Stream.TIE_BREAK, arms)) >> 1).astype(jnp.int32)
+        return self.replace(key=key, arms=arms, priority=order & ~self._index_bits | arms)
+
+    def drawing_from(self, stream: Stream) -> Self:
+        """The problem for one call of a policy's method, whose `rng` uses this stream."""
+        return self.replace(slots=Slots(stream))
+
+    @property
+    def _index_bits(self) -> int:
+        return (1 << (self.n_arms - 1).bit_length()) - 1
+
+
+def checked_delta(delta: ArrayLike) -> Array:
+    delta = as_numbers("delta", delta)
+    require((delta > 0) & (delta < 1), "delta must be strictly between 0 and 1", delta)
+    return delta
+
+
+def require_steady(noise: Noise) -> None:
+    """The noise of a ratio is the same in every round, and independent between them."""
+    for effect in ("decay", "floor", "correlation"):
+        value = getattr(noise, effect)
+        require(value == 0, f"a ratio's noise cannot decay or drift: {effect} must be 0", value)

@@ -12,13 +12,13 @@ import joblib
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxbai.core.job import Job, instances_last, to_device_types
-from jaxbai.core.step import Run
+from jaxbai.core.run import Run, Setup
 from jaxbai.engine.chunk import SECONDS_A_CALL, Caller, Chunk
 from jaxbai.engine.kernels import compile_kernels
-from jaxbai.engine.layout import choose_layout
+from jaxbai.engine.layout import Layout
 from jaxbai.engine.seeds import Seeds
-from jaxbai.numerics.arrays import Array
+from jaxbai.engine.serial import Serial
+from jaxbai.numerics.arrays import HostArray
 
 cores = cache(joblib.cpu_count)  # It honours affinity and container quotas.
 
@@ -26,30 +26,27 @@ cores = cache(joblib.cpu_count)  # It honours affinity and container quotas.
 class Driver:
     """A job's runs, numbered instance by instance, on all local devices."""
 
-    def __init__(self, job: Job, seeds: Seeds, key: Array, keep_pulls: bool = False) -> None:
-        self.seeds = seeds
-        devices = jax.local_devices()
+    def __init__(self, setups: Setup, layout: Layout, seeds: Seeds, key: HostArray) -> None:
+        """`setups` has the instances on its last axis, as `instances_last` gives them."""
+        self.layout, self.seeds = layout, seeds
+        devices = jax.local_devices(backend="cpu" if isinstance(layout.backend, Serial) else None)
         on_cpu = devices[0].platform == "cpu"
         self.n_devices = len(devices)
         # One call uses one core a device. An accelerator's second thread hides the host's work.
         self.n_threads = math.ceil(cores() / len(devices)) if on_cpu else 2
         mesh = Mesh(np.array(devices), ("runs",))
-
-        setups = instances_last(to_device_types(job.setup), seeds.batch)
-        key = np.asarray(key)[:, None]
-        self.layout = choose_layout(setups, seeds.n_runs, on_cpu)
-        kernels = _interruptibly(compile_kernels, setups, key, self.layout, keep_pulls, mesh)
+        kernels = _interruptibly(compile_kernels, setups, layout, mesh)
         everywhere = NamedSharding(mesh, PartitionSpec())
         # Passing a small array with every call is quicker than placing it once.
         setups = jax.tree.map(
             lambda leaf: jax.device_put(leaf, everywhere) if leaf.size > 1024 else leaf, setups
         )
-        self.caller = Caller(kernels, self.layout, setups, key)
+        self.caller = Caller(kernels, layout, setups, key[:, None])
 
     def drive(
         self,
         runs: range,
-        deliver: Callable[[range, Array, Run], None],
+        deliver: Callable[[range, HostArray, Run], None],
         advance_progress: Callable[[int], Any],
     ) -> None:
         """Call `deliver(numbers, instances, ended runs)` for each chunk, from several threads."""
@@ -79,7 +76,7 @@ class Driver:
     def _run_chunk(
         self,
         numbers: range,
-        deliver: Callable[[range, Array, Run], None],
+        deliver: Callable[[range, HostArray, Run], None],
         report: Callable[[int], None],
         cancelled: threading.Event,
     ) -> None:

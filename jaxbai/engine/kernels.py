@@ -13,41 +13,38 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxbai.core.step import Setup
-from jaxbai.engine.cpu import xla as cpu
-from jaxbai.engine.layout import Layout, first_run, one_instance, signature
+from jaxbai.core.run import Run, Setup
+from jaxbai.engine import serial
+from jaxbai.engine.layout import Layout, Signature, run_shapes, signature
 from jaxbai.engine.pool import Pool, Queue, work
-from jaxbai.engine.store import Seats, Store, empty_seats, empty_store
+from jaxbai.engine.store import Held, Store, empty_store, empty_tile
 from jaxbai.engine.tile import Tiling
 from jaxbai.numerics.arrays import Array
 from jaxbai.numerics.tree import T
 
+_JOBS_KEPT = 16  # Each holds tens of megabytes of compiled code.
+
 
 @dataclass(frozen=True, eq=False)
 class Kernels:
-    """What makes an empty store with seats for each tiling, and `work` for each tiling."""
+    """What makes an empty store with a tile for each tiling, and `work` for each tiling."""
 
-    allocate: Callable[[], tuple[Store, list[Seats]]]
+    allocate: Callable[[], tuple[Store, list[Held]]]
     work: tuple[Callable[..., Pool], ...]
 
 
-def compile_kernels(
-    setups: Setup, key: Array, layout: Layout, keep_pulls: bool, mesh: Mesh
-) -> Kernels:
-    return _compile(*signature((setups, key)), layout, keep_pulls, mesh, jax.enable_x64.value)
+def compile_kernels(setups: Setup, layout: Layout, mesh: Mesh) -> Kernels:
+    return _compile(signature(setups), layout, mesh, jax.enable_x64.value)
 
 
-def allocate(setup: Setup, layout: Layout, keep_pulls: bool) -> tuple[Store, list[Seats]]:
-    """One device's store, and its seats for each tiling. It reads only the shapes of one setup."""
-    run = jax.eval_shape(partial(first_run, keep_pulls=keep_pulls), setup)[-1]
-    seats = [empty_seats(run, tiling, tiling is layout.tilings[0]) for tiling in layout.tilings]
-    return empty_store(run, layout.size, layout.tilings), seats
+def allocate(run: Run, layout: Layout) -> tuple[Store, list[Held]]:
+    """One device's store and tiles, for runs of these shapes."""
+    tiles = [empty_tile(run, tiling, tiling is layout.tilings[0]) for tiling in layout.tilings]
+    return empty_store(run, layout.size, layout.tilings), tiles
 
 
-@lru_cache(maxsize=128)
-def _compile(
-    structure: Any, shapes: Any, layout: Layout, keep_pulls: bool, mesh: Mesh, x64: bool
-) -> Kernels:
+@lru_cache(maxsize=_JOBS_KEPT)
+def _compile(setups: Signature, layout: Layout, mesh: Mesh, x64: bool) -> Kernels:
     everywhere, split = PartitionSpec(), PartitionSpec(*mesh.axis_names)
 
     def array(spec: PartitionSpec, shape: tuple[int, ...], dtype: Any = np.int32) -> Any:
@@ -57,21 +54,22 @@ def _compile(
         sharded = jax.shard_map(
             function, mesh=mesh, in_specs=specs, out_specs=split, check_vma=False
         )
-        compiler = layout.tilings[0].target.compiler_options
+        compiler = layout.backend.compiler_options
         return jax.jit(sharded, compiler_options=compiler, **options).lower(*arguments)
 
-    setup = one_instance(structure, shapes)[0]
-    allocating = lower(lambda: _on_device(allocate(setup, layout, keep_pulls)), ())
-    store, all_seats = jax.tree.map(lambda x: array(split, x.shape, x.dtype), allocating.out_info)
+    allocating = lower(lambda: _on_device(allocate(run_shapes(setups), layout)), ())
+    store, all_held = jax.tree.map(lambda x: array(split, x.shape, x.dtype), allocating.out_info)
+    structure, shapes = setups
     fixed = jax.tree.unflatten(structure, [array(everywhere, *shape) for shape in shapes])
     column, counter = array(split, (mesh.size, layout.size)), array(split, (mesh.size,))
 
-    def lower_work(tiling: Tiling, seats: Seats) -> Any:
+    def lower_work(tiling: Tiling, held: Held) -> Any:
         return lower(
             partial(_work, tiling),
             (everywhere, everywhere, split, split, everywhere),
-            *fixed,
-            Pool(store, seats, counter),
+            fixed,
+            array(everywhere, (2, 1), np.uint32),
+            Pool(store, held, counter),
             Queue(column, counter, array(split, (mesh.size,), bool), column, column),
             array(everywhere, ()),
             donate_argnums=2,
@@ -79,7 +77,7 @@ def _compile(
 
     # Compiling releases the interpreter, so it overlaps with tracing the next kernel.
     with ThreadPoolExecutor() as threads:
-        lowered = map(lower_work, layout.tilings, all_seats)
+        lowered = map(lower_work, layout.tilings, all_held)
         working = [threads.submit(kernel.compile) for kernel in lowered]
         return Kernels(allocating.compile(), tuple(future.result() for future in working))
 
@@ -87,9 +85,8 @@ def _compile(
 def _work(
     tiling: Tiling, setups: Setup, key: Array, pool: Pool, queue: Queue, budget: Array
 ) -> Pool:
-    function: Callable[..., Pool] = partial(work, tiling=tiling)
-    if tiling.target is cpu.Target.ONE_KERNEL:
-        function = cpu.as_one_kernel(function)
+    in_turn = isinstance(tiling.backend, serial.Serial)
+    function = tiling.backend.kernel(serial.work if in_turn else partial(work, tiling=tiling))
     return _on_device(function(setups, key, *jax.tree.map(lambda x: x[0], (pool, queue)), budget))
 
 

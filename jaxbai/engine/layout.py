@@ -1,111 +1,130 @@
-"""Sizes that suit the device and the policy. They depend on shapes alone."""
+"""Which path a job takes, and in what sizes. It depends on shapes and types alone."""
 
 import math
 from collections.abc import Iterator
-from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import numpy as np
-from jax.extend.core import subjaxprs
+from jax.extend.core import Jaxpr, JaxprEqn, subjaxprs
 
-from jaxbai.core.step import Setup, begin, bind_run, step
-from jaxbai.engine.cpu.lanes import fits_one_kernel
-from jaxbai.engine.cpu.xla import Target
-from jaxbai.engine.tile import Tiling
+from jaxbai.core.fields import batch_shape, to_device_types
+from jaxbai.core.run import Run, Setup, begin, step
+from jaxbai.engine.backend import Backend
+from jaxbai.engine.cpu.backend import OneKernelCpu, VectorisedCpu
+from jaxbai.engine.serial import Serial
+from jaxbai.engine.tile import Narrowing, Tiling
+from jaxbai.numerics.arrays import Array, HostArray, PyTree
+from jaxbai.numerics.tree import Spec, map_with_specs
 
-_CHUNK = 60_000  # runs. XLA splits a kernel that reads several arrays of over 256 KiB.
-_STORE = 2**26  # bytes a core, roughly
-_SMALL_JOB = 128  # runs
-_WIDE = 48  # arms, of which most go within a few steps
+Signature: TypeAlias = tuple[Any, tuple[tuple[tuple[int, ...], Any], ...]]
+
+_SERIAL = frozenset({"while", "pure_callback", "ffi_call"})  # and whatever has side effects
 
 
 class Layout(NamedTuple):
-    """How many runs a device's store holds, and the tilings that step them, widest first."""
+    """How many runs a device's store holds, and the tilings that step them, widest first.
+
+    `obstacle` is the operation that rules out a faster back end, if one does.
+    """
 
     size: int
     tilings: tuple[Tiling, ...]
+    obstacle: str | None = None
+
+    @property
+    def backend(self) -> Backend:
+        return self.tilings[0].backend
 
 
-def choose_layout(setups: Setup, n_runs: int, on_cpu: bool) -> Layout:
-    n_arms = setups.problem.n_arms
-    if on_cpu:
-        target = Target.ONE_KERNEL if _suits_one_kernel(*signature(setups)) else Target.CPU
-        fits = _power_of_two(_STORE / _run_bytes(*signature(setups)))
-        size = min(256 if n_runs <= _SMALL_JOB else _CHUNK, fits)
-    else:
-        target = Target.ACCELERATOR
-        enough = 16 ** math.ceil(math.log(max(n_runs, 2), 16))
-        size = min(enough, 2**21, _power_of_two(2**25 / n_arms))
-
-    def tiling(width: int, floor: int) -> Tiling:
-        if not on_cpu:  # The host drives every loop turn, so each must be long and wide.
-            return Tiling(width, floor, min(size, _power_of_two(2**22 / width)), 16, target)
-        block = 4 if floor and width > _WIDE else 8
-        return Tiling(width, floor, _cpu_lanes(width, n_runs <= _SMALL_JOB, target), block, target)
-
-    widths = _widths(n_arms, n_runs) if setups.policy.narrows else [n_arms]
-    return Layout(size, tuple(map(tiling, widths, [*widths[1:], 0])))
-
-
-def _cpu_lanes(width: int, small_job: bool, target: Target) -> int:
-    """A tile fits the cache, and a small job still has one for each core."""
-    if target is Target.CPU:  # It needs more lanes, to hide the cost of scheduling.
-        return min(64 if small_job else 1024, _power_of_two(2560 / width))
-    if width >= (96 if small_job else 192):  # One run fills the vectors by itself.
-        return 1
-    # With under 64, LLVM unrolls a loop over the lanes instead of vectorising it.
-    return 64 if small_job else max(64, _power_of_two(640 / width))
+def choose_layout(setups: Setup, n_runs: int, on_cpu: bool, narrowing: Narrowing | None) -> Layout:
+    backend, obstacle = _fastest_backend(signature(setups), on_cpu)
+    run = run_shapes(signature(setups))
+    size = backend.store_size(n_runs, sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(run)))
+    widths = [setups.problem.n_arms]
+    if narrowing is not None and not isinstance(backend, Serial):
+        widths = _widths(setups.problem.n_arms, n_runs)
+    tilings = (
+        Tiling(
+            width,
+            floor,
+            backend.lanes(width, size),
+            backend.block(width, floor > 0),
+            backend,
+            narrowing if len(widths) > 1 else None,
+        )
+        for width, floor in zip(widths, [*widths[1:], 0], strict=True)
+    )
+    return Layout(size, tuple(tilings), obstacle)
 
 
 def _widths(n_arms: int, n_runs: int) -> list[int]:
     """Each width is a compilation, which a small job on few arms would never earn back."""
-    if n_runs < (1 if n_arms > _WIDE else 2**11 if n_arms > 16 else 2**15):
+    if n_runs < (1 if n_arms > 48 else 2**11 if n_arms > 16 else 2**15):
         return [n_arms]
-    rungs = min(4, round(math.log(n_arms / 2, 2.4)))
-    steps = (2 * (n_arms / 2) ** (rung / rungs) for rung in reversed(range(rungs)))
+    count = min(4, round(math.log(n_arms / 2, 2.4)))
+    steps = (2 * (n_arms / 2) ** (index / count) for index in reversed(range(count)))
     # Past a few vectors, a width is a whole number of them.
     return [n_arms, *(32 * round(width / 32) if width > 128 else round(width) for width in steps)]
 
 
-def _power_of_two(runs: float) -> int:
-    return max(16, 2 ** round(math.log2(runs)))
-
-
-def signature(tree: Any) -> tuple[Any, Any]:
+def signature(tree: PyTree) -> Signature:
     leaves, structure = jax.tree.flatten(tree)
     return structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves)
 
 
-def one_instance(structure: Any, shapes: Any) -> Any:
-    """The shapes of a signature's leaves, without their axis of instances."""
-    return jax.tree.unflatten(structure, [jax.ShapeDtypeStruct(s[:-1], d) for s, d in shapes])
+def one_instance(signature: Signature) -> PyTree:
+    """The shapes of the leaves, without their axis of instances."""
+    structure, leaves = signature
+    return jax.tree.unflatten(structure, [jax.ShapeDtypeStruct(s[:-1], d) for s, d in leaves])
 
 
-def first_run(setup: Setup, keep_pulls: bool) -> Any:
-    """A setup as some run sees it, with that run's key and start."""
-    key = (np.uint32(0), np.uint32(0))
-    setup = bind_run(setup, key)
-    return setup, key, begin(setup, keep_pulls)
+def run_shapes(setups: Signature) -> Run:
+    return _trace_step(setups, jax.enable_x64.value)[0]
+
+
+def _fastest_backend(setups: Signature, on_cpu: bool) -> tuple[Backend, str | None]:
+    _, needs_serial, needs_scheduling = _trace_step(setups, jax.enable_x64.value)
+    if needs_serial:
+        return Serial(), needs_serial
+    if not on_cpu:
+        return Backend(), None
+    return (VectorisedCpu(), needs_scheduling) if needs_scheduling else (OneKernelCpu(), None)
 
 
 @lru_cache(maxsize=128)
-def _run_bytes(structure: Any, shapes: Any) -> int:
-    run = jax.eval_shape(partial(first_run, keep_pulls=True), one_instance(structure, shapes))[-1]
-    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(run))
+def _trace_step(setups: Signature, x64: bool) -> tuple[Run, str | None, str | None]:
+    """A run's shapes, any operation that needs `Serial`, and any that `OneKernelCpu` lacks."""
+
+    def first_step(setup: Setup) -> Run:
+        setup = setup.in_run((jax.numpy.uint32(0), jax.numpy.uint32(0)))
+        return step(setup, begin(setup))[0]
+
+    arguments = one_instance(setups)
+    program, run = jax.make_jaxpr(first_step, return_shape=True)(arguments)
+    equations = list(_equations(program.jaxpr))
+    serial = [each for each in equations if each.primitive.name in _SERIAL]
+    serial += [each for each in reversed(equations) if each.effects]
+    scheduled = [each.primitive.name for each in equations if not OneKernelCpu.takes(each)]
+    if any(0 in np.shape(leaf) for leaf in jax.tree.leaves((arguments, run))):
+        scheduled.append("an empty array")
+    return run, serial[0].primitive.name if serial else None, scheduled[0] if scheduled else None
 
 
-@lru_cache(maxsize=128)
-def _suits_one_kernel(structure: Any, shapes: Any) -> bool:
-    def equations(jaxpr: Any) -> Iterator[Any]:
-        yield from jaxpr.eqns
-        for inner in subjaxprs(jaxpr):
-            yield from equations(inner)
+def _equations(jaxpr: Jaxpr) -> Iterator[JaxprEqn]:
+    yield from jaxpr.eqns
+    for inner in subjaxprs(jaxpr):
+        yield from _equations(inner)
 
-    def everything(setup: Setup) -> Any:
-        setup, key, run = first_run(setup, keep_pulls=False)
-        return step(setup, key, run), setup.policy.recalls(setup.problem, run.state, run.clock)
 
-    program = jax.make_jaxpr(everything)(one_instance(structure, shapes))
-    has_no_empty_array = all(0 not in value.shape for value in program.out_avals)
-    return has_no_empty_array and all(map(fits_one_kernel, equations(program.jaxpr)))
+def instances_last(setup: Setup, shape: tuple[int, ...]) -> Setup:
+    """Each leaf with the batch flattened onto its last axis, of length 1 if it does not vary."""
+
+    def flatten(spec: Spec, leaf: Array) -> HostArray:
+        batch = batch_shape(spec, leaf)
+        core = leaf.shape[len(batch) :]
+        rows = np.broadcast_to(leaf, (*shape, *core)) if batch else np.asarray(leaf)[None]
+        return np.moveaxis(rows.reshape(math.prod(shape) if batch else 1, *core), 0, -1)
+
+    return map_with_specs(flatten, to_device_types(setup))

@@ -4,20 +4,18 @@ A run keeps its lane until it ends or needs a tile of another width. It is then 
 store, and the next in the queue takes the lane.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import lax
 
-from jaxbai.core.policy import IN_BOUNDS
-from jaxbai.core.step import Setup, choose
-from jaxbai.engine.cpu.xla import Target
-from jaxbai.engine.moving import ListedLanes, MaskedLanes
-from jaxbai.engine.store import Seats, Store, release, resume
+from jaxbai.core.run import Setup
+from jaxbai.engine.store import Held, Store, release, resume
 from jaxbai.engine.tile import Tile, Tiling
 from jaxbai.numerics.arrays import Array
-from jaxbai.numerics.control import where
-from jaxbai.numerics.tree import map_with_specs
+from jaxbai.numerics.control import choose, where
+from jaxbai.numerics.indexing import IN_BOUNDS
+from jaxbai.numerics.tree import Spec, map_with_specs
 
 
 class Queue(NamedTuple):
@@ -40,7 +38,7 @@ class Pool(NamedTuple):
     """A tile at work. `head` is how many runs it has taken from the queue."""
 
     store: Store
-    seats: Seats
+    held: Held
     head: Array
 
 
@@ -49,50 +47,46 @@ def work(
 ) -> Pool:
     """Step the queued runs until all have left, or about `budget` blocks have run.
 
-    While runs remain, some seat is taken.
+    While runs remain, some lane is taken.
     """
-    kind = ListedLanes if tiling.target is Target.ONE_KERNEL else MaskedLanes
-    widest, may_recall = pool.seats.arms is None, setups.policy.may_recall
+    widest, may_widen = pool.held.arms is None, tiling.may_widen
     # What cannot happen is not compiled.
-    some_go_on = tiling.floor > 0 or (may_recall and not widest)
-    some_resume = not widest or (may_recall and tiling.floor > 0)
+    some_go_on = tiling.floor > 0 or (may_widen and not widest)
+    some_resume = not widest or (may_widen and tiling.floor > 0)
 
     def turn(carry: tuple[Pool, Array, Array]) -> tuple[Pool, Array, Array]:
-        (store, seats, head), budget, _ = carry
-        stays = seats.taken & tiling.suits(seats.needed)
-        vacant, vacant_before = kind.numbered(~stays)
-        store = release(store, seats, vacant.only(seats.taken), some_go_on)
+        (store, held, head), budget, _ = carry
+        stays = held.taken & tiling.suits(held.needed)
+        vacant, vacant_before = tiling.backend.lane_set.numbered(~stays)
+        store = release(store, held, vacant.only(held.taken), some_go_on)
 
         position = head + vacant_before
         enters = ~stays & (position < queue.length)
-        # Where it is free, spare lanes shadow the last run: a policy's loop may never end on zeros.
-        filled = enters if kind is ListedLanes else ~stays
         position = jnp.minimum(position, queue.length - 1)
-        places = where(filled, queue.places.at[position].get(mode="clip"), seats.places)
-        seats = seats._replace(taken=stays | enters, places=places)
+        places = where(enters, queue.places.at[position].get(mode="clip"), held.places)
+        held = held._replace(taken=stays | enters, places=places)
         head += enters.sum(dtype=jnp.int32)
         if some_resume:
-            seats = resume(store, seats, vacant.only(filled & queue.started))
+            held = resume(store, held, vacant.only(enters & queue.started))
 
         instance, seed = (who.at[places].get(**IN_BOUNDS) for who in (queue.instance, queue.seed))
-        own_setups = _own_setups(setups, instance, seats.arms)
-        tile, runs = Tile(own_setups, key, seed, seats.arms, tiling), seats.runs
+        own_setups = _own_setups(setups, instance, held.arms)
+        tile, runs = Tile(own_setups, key, seed, held.arms, tiling), held.runs
         if widest:
-            fresh = tile.begin(keep_pulls=runs.pulls is not None)
-            runs = choose(filled & ~queue.started, fresh, runs)
+            runs = choose(enters & ~queue.started, tile.begin(), runs)
         others_wait = head < queue.length
-        runs, needed, budget = tile.advance_until_idle(runs, seats.taken, others_wait, budget)
+        runs, needed, budget = tile.advance_until_idle(runs, held.taken, others_wait, budget)
         in_play = tile.in_play(runs) if tiling.floor else None
-        seats = seats._replace(runs=runs, needed=needed, in_play=in_play)
-        return Pool(store, seats, head), budget, seats.taken.any() & (budget > 0)
+        held = held._replace(runs=runs, needed=needed, in_play=in_play)
+        return Pool(store, held, head), budget, held.taken.any() & (budget > 0)
 
     return lax.while_loop(lambda carry: carry[-1], turn, (pool, budget, jnp.bool_(True)))[0]
 
 
-def _own_setups(setups: Setup, instance: Array, arms: Array) -> Setup:
+def _own_setups(setups: Setup, instance: Array, arms: Array | None) -> Setup:
     """Each lane's instance, and of per-arm arrays the given arms."""
 
-    def gather(spec: dict[str, Any], leaf: Array) -> Array:
+    def gather(spec: Spec, leaf: Array) -> Array:
         shared = leaf.shape[-1] == 1
         if arms is not None and spec.get("per_arm") and leaf.shape[-2] > 1:
             return leaf.at[..., arms, 0 if shared else instance].get(**IN_BOUNDS)

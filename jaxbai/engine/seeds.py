@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from jaxbai.core.checks import as_numbers, broadcast_batches, require, require_whole
-from jaxbai.numerics.arrays import Array
-
-MAX_SEED = 2**32 - 1
+from jaxbai.core.rng import MAX_SEED
+from jaxbai.numerics.arrays import HostArray
 
 
 class Seeds:
@@ -35,13 +34,13 @@ class Seeds:
     def n_runs(self) -> int:
         return math.prod(self.shape)
 
-    def locate(self, numbers: range) -> tuple[Array, Array]:
+    def locate(self, numbers: range) -> tuple[HostArray, HostArray]:
         """The instance and the seed of consecutive runs, the seed's 32 bits as an int32."""
         first, last = numbers[0] // self.per_instance, numbers[-1] // self.per_instance
         starts = np.arange(first, last + 2) * self.per_instance
         counts = np.diff(starts.clip(numbers.start, numbers.stop))
 
-        def for_each_run(values: Array) -> Array:
+        def for_each_run(values: HostArray) -> HostArray:
             return np.broadcast_to(values, len(numbers)) if first == last else values.repeat(counts)
 
         if self.table is None:  # A seed has 32 bits, so the sum may wrap.

@@ -7,14 +7,12 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxbai.core.step import Run
-from jaxbai.engine.moving import Link, ListedLanes, MaskedLanes
+from jaxbai.core.run import Run
+from jaxbai.engine.moving import LaneSet, Link
 from jaxbai.engine.tile import Tiling
 from jaxbai.numerics.arrays import Array
 from jaxbai.numerics.control import where
-from jaxbai.numerics.tree import T, leaf_specs, map_with_specs
-
-Lanes = ListedLanes | MaskedLanes
+from jaxbai.numerics.tree import Spec, T, leaf_specs, map_with_specs
 
 
 class Store(NamedTuple):
@@ -30,10 +28,10 @@ class Store(NamedTuple):
 
     runs: Run
     needed: Array
-    arms: Array
+    arms: Array | None
 
 
-class Seats(NamedTuple):
+class Held(NamedTuple):
     """What a tile's lanes hold, on the last axis of every array.
 
     Attributes:
@@ -47,8 +45,8 @@ class Seats(NamedTuple):
     places: Array
     runs: Run
     needed: Array
-    arms: Array
-    in_play: Array
+    arms: Array | None
+    in_play: Array | None
 
 
 def empty_store(run: Run, size: int, tilings: Sequence[Tiling]) -> Store:
@@ -57,20 +55,20 @@ def empty_store(run: Run, size: int, tilings: Sequence[Tiling]) -> Store:
     return Store(
         jax.tree.map(
             lambda leaf: jnp.zeros((size, *leaf.shape), leaf.dtype),
-            run if floor else run.replace(state=None),
+            run if floor else run.replace(states=None),
         ),
         jnp.zeros(size, jnp.int32),
         jnp.zeros((size, floor), jnp.int32) if floor else None,
     )
 
 
-def empty_seats(run: Run, tiling: Tiling, widest: bool) -> Seats:
-    def empty(spec: dict[str, Any], leaf: Array) -> Array:
+def empty_tile(run: Run, tiling: Tiling, widest: bool) -> Held:
+    def empty(spec: Spec, leaf: Array) -> Array:
         shape = (*leaf.shape[:-1], tiling.width) if _has_arms(spec, leaf) else leaf.shape
         return jnp.zeros((*shape, tiling.lanes), leaf.dtype)
 
     lanes, slots = (tiling.lanes,), (tiling.width, tiling.lanes)
-    return Seats(
+    return Held(
         taken=jnp.zeros(lanes, bool),
         places=jnp.zeros(lanes, jnp.int32),
         runs=map_with_specs(empty, run),
@@ -80,45 +78,44 @@ def empty_seats(run: Run, tiling: Tiling, widest: bool) -> Seats:
     )
 
 
-def release(store: Store, seats: Seats, leaving: Lanes, some_go_on: bool) -> Store:
+def release(store: Store, held: Held, leaving: LaneSet, some_go_on: bool) -> Store:
     """Write these lanes' runs to the store. Only one that goes on needs its state kept."""
-    stored, held = ((place.runs.replace(state=None), place.needed) for place in (store, seats))
-    runs, needed = _like(stored, leaving.save(_links(stored, held, seats.arms), seats.places))
-    state, arms = store.runs.state, store.arms
+    stored, in_tile = ((place.runs.replace(states=None), place.needed) for place in (store, held))
+    runs, needed = _like(stored, leaving.save(_links(stored, in_tile, held.arms), held.places))
+    state, arms = store.runs.states, store.arms
     if some_go_on:
-        going_on = leaving.only(seats.needed > 0)
-        links = _links(state, seats.runs.state, seats.arms)
-        state = _like(state, going_on.save(links, seats.places))
-        if seats.in_play is not None:
-            arms = _with_arms_in_play(arms, seats, going_on)
-    return Store(runs.replace(state=state), needed, arms)
+        going_on = leaving.only(held.needed > 0)
+        links = _links(state, held.runs.states, held.arms)
+        state = _like(state, going_on.save(links, held.places))
+        if arms is not None and held.in_play is not None:
+            arms = _with_arms_in_play(arms, held, held.in_play, going_on)
+    return Store(runs.replace(states=state), needed, arms)
 
 
-def resume(store: Store, seats: Seats, entering: Lanes) -> Seats:
+def resume(store: Store, held: Held, entering: LaneSet) -> Held:
     """Read these lanes' runs from the store."""
-    arms = seats.arms
-    if arms is not None:
-        [arms] = entering.load([Link(store.arms, arms)], seats.places)
-    runs = entering.load(_links(store.runs, seats.runs, arms), seats.places)
-    return seats._replace(runs=_like(seats.runs, runs), arms=arms)
+    arms = held.arms
+    if arms is not None and store.arms is not None:
+        [arms] = entering.load([Link(store.arms, arms)], held.places)
+    runs = entering.load(_links(store.runs, held.runs, arms), held.places)
+    return held._replace(runs=_like(held.runs, runs), arms=arms)
 
 
-def _with_arms_in_play(arms: Array, seats: Seats, lanes: Lanes) -> Array:
-    in_play = seats.in_play
-    held = lax.broadcasted_iota(jnp.int32, in_play.shape, 0) if seats.arms is None else seats.arms
-    idle = jnp.broadcast_to(where(in_play, 0, held).max(0), (arms.shape[1], held.shape[1]))
-    [arms] = lanes.save([Link(arms, idle)], seats.places)
-    return lanes.save_some(Link(arms, held), in_play, seats.places)
+def _with_arms_in_play(arms: Array, held: Held, in_play: Array, lanes: LaneSet) -> Array:
+    in_tile = lax.broadcasted_iota(jnp.int32, in_play.shape, 0) if held.arms is None else held.arms
+    idle = jnp.broadcast_to(where(in_play, 0, in_tile).max(0), (arms.shape[1], in_tile.shape[1]))
+    [arms] = lanes.save([Link(arms, idle)], held.places)
+    return lanes.save_some(Link(arms, in_tile), in_play, held.places)
 
 
-def _links(stored: Any, held: Any, arms: Array) -> list[Link]:
-    leaves = zip(leaf_specs(stored), *map(jax.tree.leaves, (stored, held)), strict=True)
+def _links(stored: Any, in_tile: Any, arms: Array | None) -> list[Link]:
+    leaves = zip(leaf_specs(stored), *map(jax.tree.leaves, (stored, in_tile)), strict=True)
     return [
         Link(rows, lanes, arms if _has_arms(spec, rows) else None) for spec, rows, lanes in leaves
     ]
 
 
-def _has_arms(spec: dict[str, Any], leaf: Array) -> bool:
+def _has_arms(spec: Spec, leaf: Array) -> bool:
     return "per_arm" in spec and leaf.shape[-1] > 1
 
 

@@ -9,12 +9,12 @@ import jax
 import numpy as np
 
 from jaxbai.core.checks import MAX_ARMS, as_numbers, require, require_whole
-from jaxbai.core.job import batch_shape, policy_inputs
+from jaxbai.core.fields import field_inputs
+from jaxbai.core.job import require_policy
 from jaxbai.core.noise import MAX_SCALE, Bounded, GaussianNoise, Noise
 from jaxbai.core.policy import Policy
 from jaxbai.core.problem import Problem
-from jaxbai.core.rng import key_words
-from jaxbai.engine.seeds import MAX_SEED
+from jaxbai.core.rng import MAX_SEED, key_words
 from jaxbai.live.stepper import Stepper
 from jaxbai.numerics.arrays import Array
 from jaxbai.storage.describing import describe
@@ -55,9 +55,10 @@ class ExperimentConfig:
         self.problem = Problem.of(len(self.arms), rewards, costs, **goal)
         self.key, self.seed = np.asarray(key_words(key)), as_numbers("seed", seed, dtype=None)
         require_whole("seed", self.seed, 0, MAX_SEED)
-        inputs = policy_inputs(policy, len(self.arms)).values()
+        require_policy(policy)
+        inputs = field_inputs(policy, len(self.arms)).values()
         settings = (*goal.values(), seed, rewards.decay)
-        if any(batch_shape(*entry) for entry in inputs) or any(map(np.ndim, settings)):
+        if any(entry.batch_shape for entry in inputs) or any(map(np.ndim, settings)):
             raise ValueError("an experiment is one run, so its settings cannot be arrays")
         policy.check(self.problem)
 
@@ -77,7 +78,7 @@ class ExperimentConfig:
         """The policy before any pull, for rewards that will come with `offset` taken off."""
         problem = self.problem
         if isinstance(self.rewards, Bounded):
-            problem = problem.replace(rewards=self.rewards.shifted(-offset))
+            problem = problem.replace(rewards=self.rewards.transformed(offset, 1))
         return Stepper(self.policy.prepare(problem), problem, self.key, int(self.seed))
 
     def offset(self, highest_first_reward: float | None) -> float:

@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
+import jax
 import numpy as np
 
 from jaxbai.core.noise import Bounded, Noise
 from jaxbai.core.policy import Policy, Report
+from jaxbai.core.units import Units
 from jaxbai.live import file
 from jaxbai.live.config import ExperimentConfig
 from jaxbai.live.ledger import Ledger
@@ -164,7 +166,7 @@ class Experiment:
     @property
     def _report(self) -> Report | None:
         report = self._stepper.report()
-        return report and report.mapped(lambda values: values.astype(float) + self._offset)
+        return report and Units(self._offset).report_for_user(jax.tree.map(np.float64, report))
 
     @property
     def statistic(self) -> float:

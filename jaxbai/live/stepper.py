@@ -1,20 +1,23 @@
 """A policy's state, fed with real answers instead of simulated ones."""
 
 from collections.abc import Sequence
+from copy import copy
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jax import lax
 
-from jaxbai.core.bandit import Observation
 from jaxbai.core.checks import MAX_COUNT
-from jaxbai.core.job import to_device_types
-from jaxbai.core.policy import Policy, Pull, Report
+from jaxbai.core.fields import to_device_types
+from jaxbai.core.policy import Policy, Report
 from jaxbai.core.problem import Problem
-from jaxbai.core.rng import RunKey, run_key
-from jaxbai.core.step import Run, Setup, begin, bind_run, learn, next_pull
-from jaxbai.numerics.arrays import Array
+from jaxbai.core.pull import Clock, Observation, Pull
+from jaxbai.core.rng import run_key
+from jaxbai.core.status import Fault, Status
+from jaxbai.core.step import Proposal, absorb, expect, initial_state, propose, propose_pull, report
+from jaxbai.numerics.arrays import Array, HostArray, PyTree
 
 _STEPS_A_CALL = 16
 
@@ -24,116 +27,104 @@ class Step(NamedTuple):
 
     round: int
     arms: Sequence[int]
-    answers: Array = None
+    answers: Any = None
+
+
+class Progress(NamedTuple):
+    state: PyTree
+    clock: Clock
 
 
 class Stepper:
     """Immutable, so that whatever fails leaves the experiment as it was."""
 
-    def __init__(self, policy: Policy, problem: Problem, key: Array, seed: int) -> None:
-        problem = problem.replace(watched=True)
-        setup = to_device_types(Setup(policy, None, problem, None))  # type: ignore[arg-type]
-        self.setup, self.key, self.run, self.outlook = _begin(setup, key, np.uint32(seed))
+    def __init__(self, policy: Policy, problem: Problem, key: HostArray, seed: int) -> None:
+        self.policy, problem = to_device_types((policy, problem.replace(watched=True)))
+        self.problem, self.progress, proposal = _begin(self.policy, problem, key, np.uint32(seed))
         self.last: Pull | None = None
-        self._read()
+        self._read(proposal)
 
-    def _read(self) -> None:
-        done, arm, self.pull = jax.tree.map(np.asarray, self.outlook)
-        self.best = int(arm) if done else None
+    def _read(self, proposal: Proposal) -> None:
+        self.proposal: Proposal = jax.tree.map(np.asarray, proposal)
+        self.best = int(proposal.arm) if self.proposal.status == Status.STOPPED else None
 
     def after(self, steps: Sequence[Step]) -> "Stepper":
         """The state after these answered steps, whether or not the policy would choose them."""
-        stepper = object.__new__(Stepper)
-        vars(stepper).update(vars(self))
+        stepper = copy(self)
         for start in range(0, len(steps), _STEPS_A_CALL):
             some = steps[start : start + _STEPS_A_CALL]
             pulls, answers = self._pack(some)
-            stepper.run, stepper.outlook = _learn(
-                self.setup, self.key, stepper.run, pulls, answers, np.int32(len(some))
+            stepper.progress, proposal = _learn(
+                self.policy, self.problem, stepper.progress, pulls, answers, np.int32(len(some))
             )
-            stepper.last = Pull(*(None if x is None else x[len(some) - 1] for x in pulls))
-        stepper._read()
+            stepper.last = jax.tree.map(itemgetter(len(some) - 1), pulls)
+        stepper._read(proposal)
         return stepper
 
-    def _pack(self, steps: Sequence[Step]) -> tuple[Pull, Array]:
+    def _pack(self, steps: Sequence[Step]) -> tuple[PyTree, HostArray]:
         """The steps as arrays, in the form that the policy selects if they fit it."""
-        sparse = self.pull.arms is not None and all(
-            len(step.arms) <= len(self.pull.arms) for step in steps
-        )
-        shape = (_STEPS_A_CALL, len(self.pull.mask) if sparse else self.setup.problem.n_arms)
-        pulls = Pull(
-            np.zeros(_STEPS_A_CALL, np.int32),
-            np.zeros(shape, bool),
-            np.zeros(shape, np.int32) if sparse else None,
-        )
-        answers = np.zeros((*shape, 1 if self.setup.problem.costs is None else 2))
+        form = self.proposal.pull
+        sparse = form.arms is not None and all(len(step.arms) <= len(form.mask) for step in steps)
+        shape = (_STEPS_A_CALL, len(form.mask) if sparse else self.problem.n_arms)
+        rounds, masks = np.zeros(_STEPS_A_CALL, np.int32), np.zeros(shape, bool)
+        arms = np.zeros(shape, np.int32)
+        answers = np.zeros((*shape, 1 if self.problem.costs is None else 2))
         for row, step in enumerate(steps):
             entries = slice(len(step.arms)) if sparse else list(step.arms)
-            pulls.round[row], pulls.mask[row, entries], answers[row, entries] = (
-                step.round,
-                True,
-                step.answers,
-            )
-            if sparse:
-                pulls.arms[row, entries] = step.arms
-        return pulls, answers
+            rounds[row], masks[row, entries] = step.round, True
+            arms[row, entries], answers[row, entries] = step.arms, step.answers
+        return Pull._make((rounds, masks, arms if sparse else None)), answers
 
     def plan(self, count: int) -> list[Step]:
         """The next steps, chosen without the answers to any of them."""
-        run, pull, steps = self.run, self.pull, []
+        progress, (status, _, pull), steps = self.progress, self.proposal, []
         while True:
-            if not 1 <= pull.round < MAX_COUNT:
+            if status == Status.ROUND_LIMIT:
                 raise OverflowError(f"the policy asks for a round past {MAX_COUNT - 1:,}")
+            if status > Status.INVALID:
+                raise ValueError(Fault(int(status)).describe(self.policy))
             arms = np.flatnonzero(pull.mask) if pull.arms is None else pull.arms[pull.mask]
             steps.append(Step(int(pull.round), arms.tolist()))
             if len(steps) >= count:
                 return steps
-            run, pull = _expect(self.setup, self.key, run, pull)
-            pull = jax.tree.map(np.asarray, pull)
+            progress, proposal = _expect(self.policy, self.problem, progress, pull)
+            status, _, pull = jax.tree.map(np.asarray, proposal)
 
     def report(self) -> Report | None:
-        return (
-            None if self.last is None else jax.device_get(_report(self.setup, self.run, self.last))
-        )
-
-
-def _outlook(setup: Setup, key: RunKey, run: Run) -> tuple[Array, Array, Pull]:
-    return *setup.policy.decide(setup.problem, run.state, run.clock), next_pull(setup, key, run)
+        if self.last is None:
+            return None
+        return jax.device_get(_report(self.policy, self.problem, *self.progress, self.last))
 
 
 @jax.jit
-def _begin(setup: Setup, key: Array, seed: Array) -> tuple[Setup, RunKey, Run, Any]:
-    own_key = run_key(key, seed)
-    setup = bind_run(setup, own_key)
-    run = begin(setup, keep_pulls=False).replace(status=None, arm=None, spend=None)
-    return setup, own_key, run, _outlook(setup, own_key, run)
+def _begin(
+    policy: Policy, problem: Problem, key: Array, seed: Array
+) -> tuple[Problem, Progress, Proposal]:
+    problem = problem.in_run(run_key(key, seed))
+    progress = Progress(initial_state(policy, problem), Clock.start())
+    return problem, progress, propose(policy, problem, *progress)
 
 
 @jax.jit
 def _learn(
-    setup: Setup, key: RunKey, run: Run, pulls: Pull, answers: Array, count: Array
-) -> tuple[Run, Any]:
-    def learn_one(row: Array, run: Run) -> Run:
-        pull = jax.tree.map(lambda x: x[row], pulls)
-        clock = run.clock.after(pull)
-        state = learn(
-            setup.policy, setup.problem, run.state, clock, pull, Observation(*answers[row].T)
-        )
-        return run.replace(state=state, clock=clock)
+    policy: Policy, problem: Problem, progress: Progress, pulls: Pull, answers: Array, count: Array
+) -> tuple[Progress, Proposal]:
+    def learn_one(row: Array, progress: Progress) -> Progress:
+        pull, answer = jax.tree.map(itemgetter(row), pulls), Observation(*answers[row].T)
+        clock = progress.clock.after(pull)
+        return Progress(absorb(policy, problem, progress.state, clock, pull, answer), clock)
 
-    run = lax.fori_loop(0, count, learn_one, run)
-    return run, _outlook(setup, key, run)
+    progress = lax.fori_loop(0, count, learn_one, progress)
+    return progress, propose(policy, problem, *progress)
 
 
 @jax.jit
-def _expect(setup: Setup, key: RunKey, run: Run, pull: Pull) -> tuple[Run, Pull]:
-    clock = run.clock.after(pull)
-    run = run.replace(state=setup.policy.expect(setup.problem, run.state, clock, pull), clock=clock)
-    return run, next_pull(setup, key, run)
+def _expect(
+    policy: Policy, problem: Problem, progress: Progress, pull: Pull
+) -> tuple[Progress, Proposal]:
+    clock = progress.clock.after(pull)
+    progress = Progress(expect(policy, problem, progress.state, clock, pull), clock)
+    return progress, propose_pull(policy, problem, *progress)
 
 
-@jax.jit
-def _report(setup: Setup, run: Run, pull: Pull) -> Report | None:
-    return setup.policy.report(
-        setup.problem, run.state, run.clock, pull.spread(setup.problem.n_arms, ())[0]
-    )
+_report = jax.jit(report)

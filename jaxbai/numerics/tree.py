@@ -1,13 +1,30 @@
 """Immutable dataclasses that are JAX pytrees and know which fields run over the arms."""
 
 import dataclasses
+from abc import ABC
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
-from typing import Any, Self, TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar, dataclass_transform
 
 import jax
 
 T = TypeVar("T")
+Spec: TypeAlias = dict[str, Any]  # a leaf's `name`, and what `field` said of it
+
+if TYPE_CHECKING:
+    from builtins import property as overridable
+else:
+
+    class overridable:
+        """A property that a subclass may replace with a field."""
+
+        def __init__(self, function):
+            self.function, self.__doc__ = function, function.__doc__
+
+        def __get__(self, instance, owner):
+            if instance is None:  # Else `dataclass` would take it for the field's default.
+                raise AttributeError(self.function.__name__)
+            return self.function(instance)
 
 
 def field(
@@ -21,15 +38,15 @@ def field(
     tunable: bool = False,
     minimum: float | None = None,
 ) -> Any:
-    """Describe a field of a `Tree`.
+    """Describe a field of a policy, a bandit, a statistic or any other `Tree`.
 
     Args:
         default: The value when none is given.
         per_arm: Its last axis runs over the arms, or has length 1 and serves them all.
         static: It is no number (a name, a flag). Each value compiles separately.
-        table: It is one array that all instances of a batch share.
+        table: It is one array or pytree, such as a schedule, that all instances of a batch share.
         note: It is for people alone: JAX never sees it, and a transformed tree has None there.
-        rounds: It is a whole number of rounds, which the engine holds as an exact integer.
+        rounds: It is a whole number of rounds, which is held as an exact integer.
         tunable: `tuning.tune` may change it, so the guarantee must hold for every value.
         minimum: The least value that a policy accepts for it.
     """
@@ -46,12 +63,17 @@ def field(
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
-class Tree:
+class Tree(ABC):  # noqa: B024
     """Subclasses are frozen dataclasses and pytrees, with no decorator or registration."""
 
     def __init_subclass__(cls) -> None:
-        dataclasses.dataclass(frozen=True, init="__init__" not in vars(cls))(cls)
+        inherited = getattr(cls, "__dataclass_params__", None)
+        keeps_init = inherited is not None and not inherited.init and not cls.__annotations__
+        dataclasses.dataclass(frozen=True, init=not keeps_init and "__init__" not in vars(cls))(cls)
         specs = field_specs(cls)
+        for name in specs:
+            if isinstance(getattr(cls, name, None), property):
+                raise TypeError(f"{cls.__name__} inherits a property {name!r}: rename the field")
         static = [name for name, spec in specs.items() if spec.get("static")]
         notes = {name: None for name, spec in specs.items() if spec.get("note")}
         dynamic = [name for name in specs if name not in (*static, *notes)]
@@ -84,7 +106,7 @@ def field_specs(cls: Any) -> dict[str, Mapping[str, Any]]:
     return {spec.name: spec.metadata for spec in dataclasses.fields(cls)}
 
 
-def leaf_specs(tree: Any, name: str = "", **inherited: Any) -> Iterator[dict[str, Any]]:
+def leaf_specs(tree: Any, name: str = "", **inherited: Any) -> Iterator[Spec]:
     """For each leaf in order, its field's `name` and what `field` said of it or of a parent."""
     for node in jax.tree.leaves(tree, is_leaf=lambda node: isinstance(node, Tree)):
         if not isinstance(node, Tree):
@@ -97,7 +119,7 @@ def leaf_specs(tree: Any, name: str = "", **inherited: Any) -> Iterator[dict[str
 
 
 @lru_cache(maxsize=1024)
-def _specs_of(structure: Any) -> tuple[dict[str, Any], ...]:
+def _specs_of(structure: Any) -> tuple[Spec, ...]:
     return tuple(leaf_specs(jax.tree.unflatten(structure, range(structure.num_leaves))))
 
 

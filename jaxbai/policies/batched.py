@@ -5,9 +5,9 @@ from typing import Any, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 
-from jaxbai.core.bandit import Observation
-from jaxbai.core.policy import Clock, Policy, Pull, Report
+from jaxbai.core.policy import Policy, Report
 from jaxbai.core.problem import Problem
+from jaxbai.core.pull import Clock, Observation, Pull
 from jaxbai.numerics.arrays import Array
 from jaxbai.numerics.tree import field
 
@@ -48,14 +48,6 @@ class Batched(Policy):
         return self.replace(policy=self.policy.prepare(problem))
 
     @property
-    def narrows(self) -> bool:  # type: ignore[override]
-        return self.policy.narrows
-
-    @property
-    def may_recall(self) -> bool:
-        return self.policy.may_recall
-
-    @property
     def steps_at_once(self) -> Array:
         return self.n
 
@@ -82,8 +74,8 @@ class Batched(Policy):
         done, arm = self.policy.decide(problem, state.informed, clock)
         return done & self._between_batches(clock), arm
 
-    def recalls(self, problem: Problem, state: Views, clock: Clock) -> Array:
-        return self.policy.recalls(problem, state.planning, clock)
+    def recommend(self, problem: Problem, state: Views, clock: Clock) -> Array:
+        return self.policy.recommend(problem, state.informed, clock)
 
     def report(self, problem: Problem, state: Views, clock: Clock, pull: Pull) -> Report | None:
         return self.policy.report(problem, state.informed, clock, pull)

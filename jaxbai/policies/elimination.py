@@ -1,16 +1,13 @@
 """Elimination: pull all active arms together, and drop those that fall behind."""
 
-from typing import Any, ClassVar
-
 import jax
 import jax.numpy as jnp
 
-from jaxbai.core.bandit import Observation
 from jaxbai.core.checks import MAX_COUNT
-from jaxbai.core.noise import GaussianNoise
-from jaxbai.core.policy import Clock, Policy, Pull, Report
+from jaxbai.core.policy import Policy, Report, require_zero
 from jaxbai.core.problem import Problem
-from jaxbai.numerics.arrays import Array
+from jaxbai.core.pull import Clock, Observation, Pull
+from jaxbai.numerics.arrays import Array, PyTree
 from jaxbai.numerics.elementary import log
 from jaxbai.numerics.sums import Sum
 from jaxbai.numerics.tree import Tree, field
@@ -30,7 +27,7 @@ class Averages(Tree):
 
 class Survivors(Tree):
     active: Array = field(per_arm=True)
-    statistics: Any
+    statistics: PyTree
 
 
 class Elimination(Policy):
@@ -40,22 +37,24 @@ class Elimination(Policy):
     in which an arm's standard error is `sigma / sqrt(total)`.
     """
 
-    narrows: ClassVar[bool] = True
+    def check(self, problem: Problem) -> None:
+        super().check(problem)
+        require_zero(self, problem, "correlation")
 
     @property
-    def first_wait(self) -> Array:
+    def first_wait(self) -> Array | int:
         """Idle rounds before the first interval: the field `wait`, if the policy has one."""
         return getattr(self, "wait", 0)
 
-    def interval(self, problem: Problem, clock: Clock, n_active: Array) -> Array:
+    def interval(self, problem: Problem, clock: Clock, n_active: Array) -> Array | float:
         """How many rounds after the last step the next one comes. It is rounded, up to 1."""
         return 1
 
-    def radius(self, problem: Problem, statistics: Any, active: Array, clock: Clock) -> Array:
+    def radius(self, problem: Problem, statistics: PyTree, active: Array, clock: Clock) -> Array:
         """Half the width of each arm's interval, or of all of them on an axis of length 1."""
         raise NotImplementedError(f"{type(self).__name__} needs a radius or a margin")
 
-    def margin(self, problem: Problem, statistics: Any, active: Array, clock: Clock) -> Array:
+    def margin(self, problem: Problem, statistics: PyTree, active: Array, clock: Clock) -> Array:
         """A number for each arm, which drops it when positive.
 
         By default, how far its upper bound is below the leader's lower bound.
@@ -65,18 +64,18 @@ class Elimination(Policy):
         lead, lead_radius = at_leader(means, active, radius)
         return (lead - lead_radius - radius) - means
 
-    def start(self, problem: Problem) -> Any:
+    def start(self, problem: Problem) -> PyTree:
         """The statistics before the first step."""
         return Averages(empty_means(problem), Sum.zeros())
 
     def absorb(
         self,
         problem: Problem,
-        statistics: Any,
+        statistics: PyTree,
         clock: Clock,
         observation: Observation,
-        repeats: Array,
-    ) -> Any:
+        repeats: Array | int,
+    ) -> PyTree:
         """The statistics after `repeats` more pulls of every arm, which average to `observation`.
 
         Only the tuning surrogate takes several steps at once. `clock.round` is then their middle.
@@ -105,12 +104,20 @@ class Elimination(Policy):
         return Survivors(state.active & ~dropped, statistics)
 
     def decide(self, problem: Problem, state: Survivors, clock: Clock) -> tuple[Array, Array]:
-        survivor = jnp.max(jnp.where(state.active, problem.arms, 0))
-        return state.active.sum(dtype=jnp.int32) == 1, survivor
+        survivor = jnp.max(jnp.where(state.active, problem.arms, -1))
+        return state.active.sum(dtype=jnp.int32) <= 1, survivor
+
+    def recommend(self, problem: Problem, state: Survivors, clock: Clock) -> Array:
+        """The active arm of best estimate, or failing that, of least margin."""
+        scores = self.bounds(problem, state.statistics, state.active, clock)[0]
+        if scores is None:
+            scores = -self.margin(problem, state.statistics, state.active, clock)
+        scores = jnp.where(state.active & ~jnp.isnan(scores), scores, -jnp.inf)
+        return problem.pick(state.active & (scores == scores.max()))
 
     def bounds(
-        self, problem: Problem, statistics: Any, active: Array, clock: Clock
-    ) -> tuple[Array, Array, Array]:
+        self, problem: Problem, statistics: PyTree, active: Array, clock: Clock
+    ) -> tuple[Array | None, Array | None, Array | None]:
         """Each arm's estimate, lower bound and upper bound, for `report`; None where unknown."""
         if not isinstance(statistics, Averages):
             return None, None, None
@@ -123,9 +130,7 @@ class Elimination(Policy):
     def report(self, problem: Problem, state: Survivors, clock: Clock, pull: Pull) -> Report:
         margin = self.margin(problem, state.statistics, pull.mask, clock)
         estimate, *ends = self.bounds(problem, state.statistics, pull.mask, clock)
-        leader = problem.argmax(
-            jnp.where(pull.mask, -margin if estimate is None else estimate, -jnp.inf)
-        )
+        leader = Elimination.recommend(self, problem, state.replace(active=pull.mask), clock)
         closest_rival = jnp.where(pull.mask & (problem.arms != leader), margin, jnp.inf).min()
         ends = jax.tree.map(lambda end: jnp.where(pull.mask, end, jnp.nan), ends)
         return Report(estimate, closest_rival, 0.0, *ends)
@@ -133,7 +138,7 @@ class Elimination(Policy):
 
 def empty_means(problem: Problem) -> Sum:
     """An average for each arm. Gaussian rewards arrive centred, so their noise dithers it."""
-    return Sum.zeros(problem.n_arms, dithered=isinstance(problem.rewards, GaussianNoise))
+    return Sum.zeros(problem.n_arms, dithered=problem.rewards.gaussian)
 
 
 def at_leader(scores: Array, active: Array, *values: Array) -> tuple[Array, ...]:

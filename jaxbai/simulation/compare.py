@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxbai.core.bandit import Bandit
+from jaxbai.core.job import Assumption
 from jaxbai.core.policy import Policy
-from jaxbai.numerics.arrays import Array
+from jaxbai.numerics.arrays import ArrayLike
 from jaxbai.simulation.batch import Batch
+from jaxbai.simulation.keep import Keep
 from jaxbai.simulation.run import collect
-from jaxbai.simulation.tally import MEASURES
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,12 +22,15 @@ def compare(
     bandit: Bandit,
     *,
     baseline: str | None = None,
-    delta: Array = 0.01,
-    epsilon: Array = 0.0,
-    sample_cost: Array = 1.0,
-    seeds: Array = 1000,
+    delta: ArrayLike = 0.01,
+    epsilon: ArrayLike = 0.0,
+    sample_cost: ArrayLike = 1.0,
+    seeds: ArrayLike = 1000,
     key: Any = 0,
-    max_samples: Array = None,
+    max_samples: ArrayLike | None = None,
+    assume: Assumption | None = None,
+    keep: Keep = (),
+    at: ArrayLike | None = None,
     progress: bool | None = None,
 ) -> "pd.DataFrame":
     """Each policy's summary, with its differences from the baseline paired by seed.
@@ -47,14 +51,21 @@ def compare(
     baseline = next(iter(policies)) if baseline is None else baseline
     if baseline not in policies:
         raise ValueError(f"baseline must be one of {list(policies)}; got {baseline!r}")
-    goal = {
-        "delta": delta,
-        "epsilon": epsilon,
-        "sample_cost": sample_cost,
-        "max_samples": max_samples,
-    }
     batches = {
-        name: Batch(policy, bandit, seeds, key, False, **goal) for name, policy in policies.items()
+        name: Batch(
+            policy,
+            bandit,
+            delta=delta,
+            epsilon=epsilon,
+            sample_cost=sample_cost,
+            seeds=seeds,
+            key=key,
+            max_samples=max_samples,
+            assume=assume,
+            keep=keep,
+            at=at,
+        )
+        for name, policy in policies.items()
     }
     shape = batches[baseline].seeds.shape
     for name, batch in batches.items():
@@ -64,18 +75,16 @@ def compare(
             )
 
     reference = collect(batches[baseline], progress)
-    tables = []
+    references, tables = reference.measures(), []
     for name, batch in batches.items():
         result = reference if name == baseline else collect(batch, progress)
-        table = result.summary()
-        table.insert(0, "policy", name)
-        for measure in MEASURES:
-            if (values := getattr(result, measure)) is not None:
-                paired = np.where(
-                    result.stopped & reference.stopped, values - getattr(reference, measure), np.nan
-                )
+        table, differences = result.summary(), {}
+        for measure, values in result.measures().items():
+            if measure in references:
+                paired = np.subtract(values, references[measure], dtype=float)
                 rows = pd.DataFrame(paired.reshape(len(table), -1))
-                table[f"{measure}_diff"] = rows.mean(axis=1, skipna=False)
-                table[f"{measure}_diff_se"] = rows.sem(axis=1, skipna=False)
-        tables.append(table)
+                differences[f"{measure}_diff"] = rows.mean(axis=1, skipna=False)
+                differences[f"{measure}_diff_se"] = rows.sem(axis=1, skipna=False)
+        names = pd.DataFrame({"policy": [name] * len(table)})
+        tables.append(pd.concat([names, table, pd.DataFrame(differences)], axis=1))
     return pd.concat(tables, ignore_index=True)

@@ -1,16 +1,20 @@
 """`run`: a batch of instances and seeds, on every core."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import numpy as np
 import psutil
 
 from jaxbai.core.bandit import Bandit
+from jaxbai.core.job import Assumption
 from jaxbai.core.policy import Policy
-from jaxbai.numerics.arrays import Array
-from jaxbai.simulation.batch import Batch, progress_bar, wants_pulls
+from jaxbai.numerics.arrays import ArrayLike, HostArray
+from jaxbai.simulation.batch import Batch, progress_bar
 from jaxbai.simulation.hosts import exchange, own_share, shares
+from jaxbai.simulation.keep import Keep
 from jaxbai.simulation.result import Result
 
 
@@ -18,13 +22,15 @@ def run(
     policy: Policy,
     bandit: Bandit,
     *,
-    delta: Array = 0.01,
-    epsilon: Array = 0.0,
-    sample_cost: Array = 1.0,
-    seeds: Array = 1000,
+    delta: ArrayLike = 0.01,
+    epsilon: ArrayLike = 0.0,
+    sample_cost: ArrayLike = 1.0,
+    seeds: ArrayLike = 1000,
     key: Any = 0,
-    max_samples: Array = None,
-    keep: Sequence[str] = (),
+    max_samples: ArrayLike | None = None,
+    assume: Assumption | None = None,
+    keep: Keep = (),
+    at: ArrayLike | None = None,
     progress: bool | None = None,
 ) -> Result:
     """Simulate a policy on a batch of instances, once for each seed.
@@ -39,7 +45,11 @@ def run(
         seeds: A count, or an array that broadcasts against `(*batch, n)`.
         key: An integer or a JAX key. Noise depends on the key, seed, step and arm alone.
         max_samples: Cut a run off before it passes this many pulls; 10⁷ by default.
-        keep: `("pulls",)` adds the pulls of each arm.
+        assume: The noise model to tell the policy, in place of the bandit's own. For a ratio, it
+            may be a pair: that of the rewards, and that of the costs.
+        keep: What else to record in `result.kept`: `"pulls"` or `"last_pulled"` for each arm, and
+            `{name: fn(problem, state, clock)}` or `{name: a jb.Statistic}`. A tuple may mix them.
+        at: Numbers of pulls within which to grade the leader, in `result.correct_at`.
         progress: Whether to show a bar; by default, on long work in a terminal or notebook.
 
     Example:
@@ -50,49 +60,41 @@ def run(
     batch = Batch(
         policy,
         bandit,
-        seeds,
-        key,
-        wants_pulls(keep),
         delta=delta,
         epsilon=epsilon,
         sample_cost=sample_cost,
+        seeds=seeds,
+        key=key,
         max_samples=max_samples,
+        assume=assume,
+        keep=keep,
+        at=at,
     )
     return collect(batch, progress)
 
 
 def collect(batch: Batch, progress: bool | None) -> Result:
     """Every run of a batch, in memory."""
-    runs, bandit = range(batch.seeds.n_runs), batch.job.setup.bandit
-    dtypes = {
-        "arm": np.int32,
-        "correct": bool,
-        "status": np.int8,
-        "rounds": np.int32,
-        "samples": np.int32,
-        "cost": float,
-    }
-    columns: dict[str, Any] = {name: np.dtype(dtype) for name, dtype in dtypes.items()}
-    if bandit.costs is not None:
-        columns["spend"] = np.dtype(float)
-    if batch.keep_pulls:
-        columns["pulls"] = np.dtype((np.int32, (bandit.n_arms,)))
-    _require_memory(len(runs), sum(dtype.itemsize for dtype in columns.values()))
-    flat = {name: np.empty(len(runs), dtype) for name, dtype in columns.items()}
+    runs = range(batch.seeds.n_runs)
+    blanks, structure = jax.tree.flatten(batch.blank_result())
+    _require_memory(len(runs), sum(x.itemsize * math.prod(x.shape[1:]) for x in blanks))
+    columns = [np.empty((len(runs), *x.shape[1:]), x.dtype) for x in blanks]
 
-    def deliver(numbers: range, instance: Array, chunk: Result) -> None:
-        for name, whole in flat.items():
-            whole[numbers.start : numbers.stop] = getattr(chunk, name)
+    def fill(numbers: range, parts: Sequence[HostArray]) -> None:
+        for column, part in zip(columns, parts, strict=True):
+            column[numbers.start : numbers.stop] = part
 
     own = own_share(runs)
     with progress_bar(len(own), progress) as bar:
-        batch.simulate(own, deliver, bar)
-    parts = exchange([whole[own.start : own.stop] for whole in flat.values()])
+        batch.simulate(own, lambda numbers, _, chunk: fill(numbers, jax.tree.leaves(chunk)), bar)
+    parts = exchange([column[own.start : own.stop] for column in columns])
     for share, part in zip(shares(runs), parts, strict=True):
         if share != own:
-            deliver(share, None, Result(**dict(zip(flat, part, strict=True))))
-    shaped = {name: x.reshape(*batch.seeds.shape, *x.shape[1:]) for name, x in flat.items()}
-    return Result(**shaped, inputs=batch.inputs, labels=bandit.labels, settings=batch.settings)
+            fill(share, part)
+    shaped = (column.reshape(*batch.seeds.shape, *column.shape[1:]) for column in columns)
+    return jax.tree.unflatten(structure, shaped).replace(
+        inputs=batch.inputs, labels=batch.job.setup.bandit.labels, settings=batch.settings
+    )
 
 
 def _require_memory(n_runs: int, bytes_a_run: int) -> None:

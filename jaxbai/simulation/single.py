@@ -1,7 +1,7 @@
 """One run: `simulate` for use under `jit` and `vmap`, and `trace` for its history."""
 
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import jax
 import jax.numpy as jnp
@@ -10,12 +10,15 @@ from jax import lax
 
 from jaxbai.core.bandit import Bandit
 from jaxbai.core.checks import as_numbers, deferred_conditions, require, require_whole
-from jaxbai.core.job import Job, make_job, to_device_types
+from jaxbai.core.fields import to_device_types
+from jaxbai.core.job import Assumption, Job, make_job
 from jaxbai.core.policy import Policy, Report
-from jaxbai.core.rng import RunKey, key_words, run_key
-from jaxbai.core.step import RUNNING, Run, Setup, Status, begin, bind_run, step
-from jaxbai.engine.seeds import MAX_SEED
-from jaxbai.numerics.arrays import Array
+from jaxbai.core.rng import MAX_SEED, key_words, run_key
+from jaxbai.core.run import Run, Setup, begin, step
+from jaxbai.core.status import RUNNING, Status
+from jaxbai.core.step import report
+from jaxbai.numerics.arrays import Array, ArrayLike, HostArray, PyTree
+from jaxbai.simulation.keep import Keep, statistics_for
 from jaxbai.simulation.result import Result
 
 MAX_TRACE_CELLS = 50_000_000  # steps times arms
@@ -24,13 +27,16 @@ MAX_TRACE_CELLS = 50_000_000  # steps times arms
 def simulate(
     policy: Policy,
     bandit: Bandit,
-    seed: Array,
+    seed: ArrayLike,
     *,
-    delta: Array = 0.01,
-    epsilon: Array = 0.0,
-    sample_cost: Array = 1.0,
+    delta: ArrayLike = 0.01,
+    epsilon: ArrayLike = 0.0,
+    sample_cost: ArrayLike = 1.0,
     key: Any = 0,
-    max_samples: Array = None,
+    max_samples: ArrayLike | None = None,
+    assume: Assumption | None = None,
+    keep: Keep = (),
+    at: ArrayLike | None = None,
 ) -> Result:
     """One run as a pure `lax.while_loop`: the run that `run` makes for this seed.
 
@@ -43,7 +49,8 @@ def simulate(
         [0, 0, 0]
     """
     with deferred_conditions() as conditions:
-        job = make_job(policy, bandit, delta, epsilon, sample_cost, max_samples)
+        statistics = statistics_for(bandit, keep, at)
+        job = make_job(policy, bandit, delta, epsilon, sample_cost, max_samples, assume, statistics)
         setup, seed = _one_run(job, seed)
     valid = reduce(jnp.logical_and, conditions, jnp.bool_(True))
     return _simulate(setup, key_words(key), seed, valid, job.acceptable)
@@ -51,12 +58,23 @@ def simulate(
 
 @jax.jit
 def _simulate(setup: Setup, key: Array, seed: Array, valid: Array, acceptable: Array) -> Result:
-    setup, own_key, run = _begin(setup, key, seed)
+    setup, run = _begin(_without_gradient(setup), key, seed)
     run = run.replace(status=jnp.where(valid, run.status, np.int32(Status.INVALID)))
-    run = lax.while_loop(
-        lambda run: run.status == RUNNING, lambda run: step(setup, own_key, run)[0], run
+    run = lax.while_loop(lambda run: run.status == RUNNING, lambda run: step(setup, run)[0], run)
+    return Result.of(run, acceptable.__getitem__, setup.problem.sample_cost)
+
+
+@jax.custom_jvp
+def _without_gradient(setup: Setup) -> Setup:
+    return setup
+
+
+@_without_gradient.defjvp
+def _refuse_gradient(*_: PyTree) -> NoReturn:
+    raise TypeError(
+        "simulate has no gradient, since a run's outcome moves in jumps: differentiate "
+        "jb.tuning.surrogate instead, or pass simulate's input through jax.lax.stop_gradient"
     )
-    return Result.of(run, acceptable[run.arm], setup.problem.sample_cost)
 
 
 class Trace(NamedTuple):
@@ -65,20 +83,21 @@ class Trace(NamedTuple):
     Attributes:
         rounds: The round of each step. One round may take several steps.
         pulled: Which arms the step pulled.
-        rewards, costs: What they returned, and NaN for the others. Only ratios have costs.
+        rewards: What they returned, and NaN for the others.
+        costs: The same for the costs, if the goal is a ratio.
         report: The policy's `Report` after each step, if it makes one.
         result: How the run ended, with the arms' labels.
     """
 
-    rounds: Array
-    pulled: Array
-    rewards: Array
-    costs: Array
+    rounds: HostArray
+    pulled: HostArray
+    rewards: HostArray
+    costs: HostArray | None
     report: Report | None
     result: Result
 
     @property
-    def pulls(self) -> Array:
+    def pulls(self) -> HostArray:
         """The pulls of each arm so far."""
         return self.pulled.cumsum(0)
 
@@ -93,6 +112,9 @@ def trace(
     sample_cost: float = 1.0,
     key: Any = 0,
     max_samples: int | None = None,
+    assume: Assumption | None = None,
+    keep: Keep = (),
+    at: ArrayLike | None = None,
 ) -> Trace:
     """The run that `run` makes for this seed, step by step.
 
@@ -101,46 +123,50 @@ def trace(
         >>> bool(history.pulls[-1].sum() == history.result.samples)
         True
     """
-    job = make_job(policy, bandit, delta, epsilon, sample_cost, max_samples)
-    setup, seed = _one_run(job, seed)
+    statistics = statistics_for(bandit, keep, at)
+    job = make_job(policy, bandit, delta, epsilon, sample_cost, max_samples, assume, statistics)
+    setup, checked_seed = _one_run(job, seed)
     setup = setup.replace(problem=setup.problem.replace(watched=True))
-    setup, own_key, run = _begin(setup, key_words(key), seed)
+    setup, run = _begin(setup, key_words(key), checked_seed)
     length = max(16, min(1024, 2**18 // bandit.n_arms))
-    blocks: list[Any] = []
+    blocks: list[PyTree] = []
     while run.status == RUNNING:
         require(
             len(blocks) * length * bandit.n_arms < MAX_TRACE_CELLS,
             f"a trace holds at most {MAX_TRACE_CELLS:,} steps times arms: "
             "give max_samples to trace the start of this run",
         )
-        run, (moved, block) = _record(setup, own_key, run, length)
-        blocks.append(
-            jax.tree.map(partial(np.compress, np.asarray(moved), axis=0), jax.device_get(block))
-        )
+        run, (moved, block) = _record(setup, run, length)
+        keep_moved = partial(np.compress, np.asarray(moved), axis=0)
+        blocks.append(jax.tree.map(keep_moved, jax.device_get(block)))
 
-    rounds, pulled, (rewards, costs), report = jax.tree.map(lambda *x: np.concatenate(x), *blocks)
-    rewards, costs = jax.tree.map(
-        lambda values: np.where(pulled, values.astype(float), np.nan), (rewards, costs)
-    )
-    run = jax.device_get(run)
-    result = Result.of(run, job.acceptable[run.arm], job.setup.problem.sample_cost)
+    rounds, pulled, observed, reports = jax.tree.map(lambda *x: np.concatenate(x), *blocks)
+    rewards, costs = jax.tree.map(lambda x: np.where(pulled, x.astype(float), np.nan), observed)
+    if reports is not None:
+        reports = bandit.units.report_for_user(jax.tree.map(lambda x: x.astype(float), reports))
+    ended = jax.device_get(run.replace(states=None))
+    result = Result.of(ended, job.acceptable.__getitem__, job.setup.problem.sample_cost)
     result = result.replace(labels=bandit.labels)
-    report = report and report.mapped(lambda values: bandit.uncentred(values.astype(float)))
-    return Trace(rounds, pulled, bandit.uncentred(rewards), costs, report, result)
+    return Trace(rounds, pulled, bandit.units.for_user(rewards), costs, reports, result)
 
 
-@partial(jax.jit, static_argnums=3)
-def _record(setup: Setup, key: RunKey, run: Run, length: int) -> tuple[Run, Any]:
-    def record(run: Run, _: None) -> tuple[Run, Any]:
-        run, pull, observation = step(setup, key, run)
+@partial(jax.jit, static_argnums=2)
+def _record(setup: Setup, run: Run, length: int) -> tuple[Run, PyTree]:
+    def record(run: Run) -> tuple[Run, PyTree]:
+        run, pull, observation = step(setup, run)
+        beliefs = report(setup.policy, setup.problem, run.states.policy, run.clock, pull)
         pull, observation = pull.spread(setup.problem.n_arms, observation)
-        report = setup.policy.report(setup.problem, run.state, run.clock, pull)
-        return run, (run.status == RUNNING, (pull.round, pull.mask, observation, report))
+        return run, (run.status == RUNNING, (pull.round, pull.mask, observation, beliefs))
 
-    return lax.scan(record, run, length=length)
+    blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(record, run)[1])
+
+    def record_unless_ended(run: Run, _: None) -> tuple[Run, PyTree]:
+        return lax.cond(run.status == RUNNING, record, lambda run: (run, blank), run)
+
+    return lax.scan(record_unless_ended, run, length=length)
 
 
-def _one_run(job: Job, seed: Array) -> tuple[Setup, Array]:
+def _one_run(job: Job, seed: ArrayLike) -> tuple[Setup, Array]:
     seed = as_numbers("seed", seed, dtype=None)
     if job.shape or seed.shape:
         raise ValueError(
@@ -152,7 +178,6 @@ def _one_run(job: Job, seed: Array) -> tuple[Setup, Array]:
 
 
 @jax.jit
-def _begin(setup: Setup, key: Array, seed: Array) -> tuple[Setup, RunKey, Run]:
-    own_key = run_key(key, seed)
-    setup = bind_run(setup, own_key)
-    return setup, own_key, begin(setup, keep_pulls=False)
+def _begin(setup: Setup, key: Array, seed: Array) -> tuple[Setup, Run]:
+    setup = setup.in_run(run_key(key, seed))
+    return setup, begin(setup)

@@ -10,10 +10,12 @@ import numpy as np
 from tqdm import tqdm
 
 from jaxbai.core.bandit import Bandit
+from jaxbai.core.job import Assumption
 from jaxbai.core.policy import Policy
-from jaxbai.numerics.arrays import Array
-from jaxbai.simulation.batch import Batch, progress_bar, wants_pulls
+from jaxbai.numerics.arrays import ArrayLike, HostArray
+from jaxbai.simulation.batch import Batch, progress_bar
 from jaxbai.simulation.hosts import exchange, own_share
+from jaxbai.simulation.keep import Keep
 from jaxbai.simulation.tally import Tally
 from jaxbai.storage.describing import describe, digest
 from jaxbai.storage.files import AnyPath, read_archive, reading, write_archive
@@ -29,13 +31,15 @@ def summarize(
     policy: Policy,
     bandit: Bandit,
     *,
-    delta: Array = 0.01,
-    epsilon: Array = 0.0,
-    sample_cost: Array = 1.0,
-    seeds: Array = 1000,
+    delta: ArrayLike = 0.01,
+    epsilon: ArrayLike = 0.0,
+    sample_cost: ArrayLike = 1.0,
+    seeds: ArrayLike = 1000,
     key: Any = 0,
-    max_samples: Array = None,
-    keep: Sequence[str] = (),
+    max_samples: ArrayLike | None = None,
+    assume: Assumption | None = None,
+    keep: Keep = (),
+    at: ArrayLike | None = None,
     progress: bool | None = None,
     checkpoint: AnyPath | None = None,
 ) -> "pd.DataFrame":
@@ -51,18 +55,24 @@ def summarize(
     """
     from jaxbai.simulation.summary import table  # pandas is slow to import
 
-    if wants_pulls(keep):
-        raise ValueError("a summary has no pulls of each arm: use jb.run for keep=('pulls',)")
     batch = Batch(
         policy,
         bandit,
-        seeds,
-        key,
         delta=delta,
         epsilon=epsilon,
         sample_cost=sample_cost,
+        seeds=seeds,
+        key=key,
         max_samples=max_samples,
+        assume=assume,
+        keep=keep,
+        at=at,
     )
+    blank = batch.blank_result()
+    for name, value in blank.kept.items():
+        if getattr(value, "ndim", None) != 1:
+            raise ValueError(f"a summary keeps only one number a run: use jb.run to keep {name!r}")
+    names = list(blank.measures())
     file = None if checkpoint is None else _Checkpoint(Path(checkpoint), batch.settings)
     tallies = file.read() if file else []
     done = sum(int(tally.runs.sum()) for tally in tallies)
@@ -81,10 +91,10 @@ def summarize(
             length = int(
                 np.clip(length * min(16, _SECONDS_A_SEGMENT / seconds), 2**12, _LONGEST_SEGMENT)
             )
-    return table(tallies[0], batch.inputs, batch.seeds.batch)
+    return table(tallies[0], names, batch.inputs, batch.seeds.batch)
 
 
-def _tally(batch: Batch, runs: range, bar: tqdm) -> Sequence[Array]:
+def _tally(batch: Batch, runs: range, bar: tqdm) -> Sequence[HostArray]:
     chunks: list[Tally] = []
     batch.simulate(runs, lambda _, instance, result: chunks.append(Tally.of(instance, result)), bar)
     return Tally.merge(chunks) if chunks else ()
@@ -99,7 +109,7 @@ class _Checkpoint:
         self.digests["float64"] = str(jax.enable_x64.value)
 
     def read(self) -> list[Tally]:
-        stored: Sequence[Array] = ()
+        stored: Sequence[HostArray] = ()
         if jax.process_index() == 0 and self.path.exists():
             with reading(self.path, "checkpoint"):
                 about, arrays = read_archive(self.path, "checkpoint")

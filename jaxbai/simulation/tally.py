@@ -5,10 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxbai.numerics.arrays import Array
+from jaxbai.numerics.arrays import HostArray
 from jaxbai.simulation.result import Result
-
-MEASURES = ("cost", "rounds", "samples", "spend")
 
 # A cost's bin is its first four digits and its decimal exponent, after its instance.
 _DIGITS, _EXPONENTS = 10**4, 400
@@ -22,30 +20,27 @@ class Tally(NamedTuple):
 
     Attributes:
         runs, stopped, wrong: Counts of runs.
-        means, squares: For each of `MEASURES` that the runs have, the mean and the sum of squared
-            deviations. Both are NaN once a run has been cut off.
+        means, squares: For each of the result's `measures`, the mean and the sum of squared
+            deviations.
         bins, bin_counts: A sparse histogram of the costs.
     """
 
-    instance: Array
-    runs: Array
-    stopped: Array
-    wrong: Array
-    means: Array
-    squares: Array
-    bins: Array
-    bin_counts: Array
+    instance: HostArray
+    runs: HostArray
+    stopped: HostArray
+    wrong: HostArray
+    means: HostArray
+    squares: HostArray
+    bins: HostArray
+    bin_counts: HostArray
 
     @classmethod
-    def of(cls, instance: Array, result: Result) -> "Tally":
+    def of(cls, instance: HostArray, result: Result) -> "Tally":
         """Tally a flat result whose instances are in order."""
         starts = _starts(instance)
         runs = np.diff(starts, append=len(instance))
         stopped = result.stopped
-        measures = [getattr(result, name) for name in MEASURES]
-        values = np.array([measure for measure in measures if measure is not None], float)
-        if not stopped.all():
-            values[:, ~stopped] = np.nan
+        values = np.array(list(result.measures().values()), float)
         means = np.add.reduceat(values, starts, axis=1) / runs
         bins = instance * np.int64(_BINS) + _bin_of(values[0])
         values -= np.repeat(means, runs, axis=1)
@@ -65,7 +60,7 @@ class Tally(NamedTuple):
         joined = cls(*(np.concatenate(parts, axis=-1) for parts in zip(*tallies, strict=True)))
         instance, row = np.unique(joined.instance, return_inverse=True)
 
-        def total(values: Array) -> Array:
+        def total(values: HostArray | list[HostArray]) -> HostArray:
             return np.array([np.bincount(row, weights) for weights in np.atleast_2d(values)])
 
         counts = total([joined.runs, joined.stopped, joined.wrong]).astype(np.int64)
@@ -75,7 +70,7 @@ class Tally(NamedTuple):
         bin_counts = np.bincount(position, joined.bin_counts).astype(np.int64)
         return cls(instance, counts[0], counts[1], counts[2], means, squares, bins, bin_counts)
 
-    def cost_quantile(self, level: float) -> Array:
+    def cost_quantile(self, level: float) -> HostArray:
         """The least cost, to four digits, within which this share of the runs stopped."""
         rank = np.cumsum(self.runs) - self.runs + np.ceil(level * self.runs).clip(1)
         found = self.bins[np.searchsorted(np.cumsum(self.bin_counts), rank)] % _BINS
@@ -84,11 +79,11 @@ class Tally(NamedTuple):
         return np.where(found == _CUT_OFF, np.nan, cost)
 
 
-def _starts(instance: Array) -> Array:
+def _starts(instance: HostArray) -> HostArray:
     return np.flatnonzero(np.diff(instance, prepend=-1))
 
 
-def _bin_of(cost: Array) -> Array:
+def _bin_of(cost: HostArray) -> HostArray:
     known = np.nan_to_num(cost)
     exponent = np.log10(np.maximum(known, 1)).astype(np.int64)
     # 9999.7 rounds to 10000, which is 1000 of the next decade.

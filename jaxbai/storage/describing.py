@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from jaxbai import classical, policies
-from jaxbai.bandits import Empirical, Ratio
+from jaxbai.bandits import Bernoulli, Empirical, Gaussian
 from jaxbai.core.bandit import Bandit
 from jaxbai.core.noise import Bounded, GaussianNoise
 from jaxbai.numerics.tree import Tree
@@ -22,20 +22,21 @@ BUILT_IN: dict[str, Any] = {
 
 def describe(value: Any) -> Any:
     """A `Tree` as nested dictionaries of its type and arguments. Arrays stay as they are."""
+    if type(value) is tuple and any(isinstance(entry, Tree) for entry in value):
+        return list(map(describe, value))
     if not isinstance(value, Tree):
         return value
-    kind = type(value)
-    name = kind.__name__
+    kind, arguments = type(value), vars(value)
+    built_in = kind.__module__.startswith("jaxbai.")
     if isinstance(value, Empirical):
         data = (value.rows, value.n_rows, value.thresholds)
         arguments = {"rewards": value.rewards, "costs": value.costs, "data_sha256": digest(data)}
-    elif isinstance(value, Bandit) and not isinstance(value, Ratio):
-        arguments = {name: entry for name, (entry, _) in value.inputs().items()}
-    else:
-        arguments = vars(value)
-        if BUILT_IN.get(name) is not kind and kind is not Ratio:
-            name = f"custom {name}"
-    return {"type": name} | {name: describe(entry) for name, entry in sorted(arguments.items())}
+    elif isinstance(value, Gaussian | Bernoulli | GaussianNoise):
+        arguments = {name: entry.value for name, entry in value.inputs().items()}
+    if isinstance(value, Bandit) and value.minimize:
+        arguments = arguments | {"minimize": True}
+    described = {name: describe(entry) for name, entry in sorted(arguments.items())}
+    return {"type": kind.__name__ if built_in else f"custom {kind.__name__}"} | described
 
 
 def rebuild(description: Any) -> Any:

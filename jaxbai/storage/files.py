@@ -19,7 +19,7 @@ from jaxbai.numerics.arrays import Array
 
 AnyPath: TypeAlias = str | PathLike[str]
 
-VERSIONS = {"experiment": 1, "result": 1, "checkpoint": 1}
+VERSIONS = {"experiment": 1, "result": 2, "checkpoint": 1}
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 Threefry is one long chain of operations, each waiting for the last, so a core is busy only with
 several chains in one loop. XLA gives each result a loop of its own, unless they come from one
-reduction. So we reduce two copies of the inputs, and draw where the copies meet.
+reduction. So we reduce two copies of the inputs, and draw in the reducer.
 """
 
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxbai.core.rng import RunKey, slot
+from jaxbai.core.rng import RunKey
 from jaxbai.engine.cpu.xla import hidden_zero
 from jaxbai.numerics.arrays import Array
 from jaxbai.numerics.random import threefry_rounds
@@ -21,9 +21,9 @@ from jaxbai.numerics.random import threefry_rounds
 _MARK = np.uint32(1 << 31)  # No step has this bit, and it tells an input from an initial zero.
 
 
-def draw_ahead(key: RunKey, first_step: Array, arms: Array, stream: int, steps: int) -> Array:
-    """These arms' words, step after step, for an even number of steps from an even one."""
-    inputs = [first_step.astype(jnp.uint32) | _MARK, slot(arms, stream), *key]
+def draw_ahead(key: RunKey, first_step: Array, slots: Array, steps: int) -> Array:
+    """These slots' words, step after step, for an even number of steps from an even one."""
+    inputs = [first_step.astype(jnp.uint32) | _MARK, slots, *key]
     inputs += [np.uint32(0)] * (steps - len(inputs))
     shape = jnp.broadcast_shapes(*map(np.shape, inputs))
     copies = tuple(jnp.broadcast_to(x, (2, *shape)) for x in inputs)

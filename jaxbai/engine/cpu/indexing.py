@@ -5,8 +5,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
-from jaxbai.engine.cpu.xla import SHORT
-from jaxbai.engine.moving import at, put
+from jaxbai.engine.cpu.xla import SHORT, at, put
 from jaxbai.numerics.arrays import Array
 from jaxbai.numerics.control import loop, where
 

@@ -5,7 +5,6 @@ With five arms on the inner axis the loop then does not vectorise, and runs 20 t
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import jax
@@ -13,28 +12,27 @@ import jax.numpy as jnp
 from jax import lax
 from jax.extend.core import jaxpr_as_fun
 
-from jaxbai.core.policy import SELDOM
 from jaxbai.engine.cpu import indexing
 from jaxbai.engine.cpu.bits import as_bits, each_set
 from jaxbai.engine.cpu.graph import ELEMENTWISE, Graph
 from jaxbai.engine.cpu.indexing import stretch
 from jaxbai.engine.cpu.reducing import REDUCTIONS, reduce_on_cpu
-from jaxbai.engine.cpu.xla import Target, finished, stored
-from jaxbai.engine.moving import at, put
+from jaxbai.engine.cpu.xla import SHORT, at, fusion_barrier, materialize, put
 from jaxbai.numerics.arrays import Array
-from jaxbai.numerics.control import where
+from jaxbai.numerics.control import choose
 
 _PLAIN = frozenset(
     """argmax argmin broadcast_in_dim clamp concatenate custom_jvp_call dynamic_slice gather iota
-    jit name optimization_barrier pad reshape slice squeeze stack transpose""".split()  # noqa: SIM905
+    jit optimization_barrier pad reshape rev slice squeeze stack transpose""".split()  # noqa: SIM905
 )
+_COSTLY_BRANCH = 60  # operations
 
 
 def over_lanes(
     function: Callable[..., Any],
     lanes: int,
-    target: Target = Target.ACCELERATOR,
-    live: Array = True,
+    one_kernel: bool,
+    live: Array | bool = True,
 ) -> Callable[..., Any]:
     """Map `function` over the last axis of its arguments: `lanes` long, or 1 if common to all.
 
@@ -44,7 +42,7 @@ def over_lanes(
     def mapped(*arguments: Any) -> Any:
         one_lane = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[:-1], x.dtype), arguments)
         program, shapes = jax.make_jaxpr(function, return_shape=True)(*one_lane)
-        outputs = _evaluate(Graph(program), jax.tree.leaves(arguments), lanes, target, live)
+        outputs = _evaluate(Graph(program), jax.tree.leaves(arguments), lanes, one_kernel, live)
         outputs = [stretch(x, (*x.shape[:-1], lanes)) for x in outputs]
         return jax.tree.unflatten(jax.tree.structure(shapes), outputs)
 
@@ -64,13 +62,13 @@ def _is_branch(equation: Any) -> bool:
 
 
 def _evaluate(
-    graph: Graph, arguments: Sequence[Array], lanes: int, target: Target, live: Array
+    graph: Graph, arguments: Sequence[Array], lanes: int, one_kernel: bool, live: Array | bool
 ) -> list[Array]:
     outputs: dict[Any, Sequence[Array]] = {
         node: [argument] for node, argument in zip(graph.arguments, arguments, strict=True)
     }
-    # With one lane, JAX 0.12 leaves a loop of plain arithmetic scalar, unless it is `stored`.
-    shared = graph.worth_storing(even_if_cheap=lanes == 1) if target.is_cpu else set()
+    # With one lane, JAX 0.12 leaves a loop of plain arithmetic scalar, unless it is `materialize`.
+    shared = graph.worth_storing(even_if_cheap=lanes == 1)
     for node in graph.nodes:
         if node.equation is None:
             outputs[node] = [node.constant[..., None]]
@@ -78,72 +76,80 @@ def _evaluate(
         inputs = [outputs[source][n] for source, n in node.inputs]
         if _is_branch(node.equation):
             taken = (inputs[0] > 0) & live
-            results = _branch(node.equation.params["branches"], taken, inputs[1:], lanes, target)
+            results = _branch(
+                node.equation.params["branches"], taken, inputs[1:], lanes, one_kernel
+            )
         else:
-            results = _apply(node.equation, inputs, target)
+            results = _apply(node.equation, inputs, one_kernel)
         keep = node in shared and results[0].shape[-1] == lanes
-        outputs[node] = list(map(stored, results)) if keep else results
+        outputs[node] = list(map(materialize, results)) if keep else results
     return [outputs[node][index] for node, index in graph.outputs]
 
 
-def _apply(equation: Any, inputs: list[Array], target: Target) -> Sequence[Array]:
+def _apply(equation: Any, inputs: list[Array], one_kernel: bool) -> Sequence[Array]:
     primitive, params = equation.primitive, equation.params
     name = primitive.name
     lanes = max((x.shape[-1] for x in inputs), default=1)
-    if name == "name":  # a label, such as `where_needed` leaves
-        return inputs
     if name == "optimization_barrier":
-        barrier = finished if target is Target.ONE_KERNEL else stored
-        return list(map(barrier, inputs)) if target.is_cpu else inputs
+        barrier = fusion_barrier if one_kernel else materialize
+        return list(map(barrier, inputs))
     if name in ELEMENTWISE:
         shape = (*equation.outvars[0].aval.shape, lanes)
         return [primitive.bind(*(stretch(x, shape) for x in inputs), **params)]
     if name == "broadcast_in_dim":
         axes = (*params["broadcast_dimensions"], len(params["shape"]))
         return [lax.broadcast_in_dim(inputs[0], (*params["shape"], lanes), axes)]
-    if name in REDUCTIONS and target.is_cpu:
-        return [reduce_on_cpu(equation, *inputs)]
     if name in REDUCTIONS:
-        return [primitive.bind(*inputs, **params)]
+        return [reduce_on_cpu(equation, *inputs)]
     if indexing.is_pick(equation):
         picked = indexing.pick(inputs[0], inputs[1].reshape(*equation.outvars[0].aval.shape, -1))
-        return [stored(picked) if target.is_cpu and lanes > 1 else picked]
+        return [materialize(picked) if lanes > 1 else picked]
     if name == "gather":
         return [indexing.gather(params, *inputs)]
     if name == "scatter":
         inputs = [stretch(x, (*x.shape[:-1], lanes)) for x in inputs]
-        if target is Target.ONE_KERNEL and indexing.is_simple_scatter(equation):
+        if one_kernel and indexing.is_simple_scatter(equation):
             return [indexing.scatter_in_a_loop(*inputs)]
         return [indexing.scatter(params, *inputs)]
     return _vmap(equation, inputs, lanes)
 
 
 def _branch(
-    branches: Any, taken: Array, operands: Sequence[Array], lanes: int, target: Target
+    branches: Any, taken: Array, operands: Sequence[Array], lanes: int, one_kernel: bool
 ) -> Sequence[Array]:
     """Take the false branch always, and revise its results where a lane takes the true one."""
     usual, rare = branches
-    results = over_lanes(jaxpr_as_fun(usual), lanes, target)(*operands)
-    seldom = any(equation.params.get("name") == SELDOM for equation in rare.jaxpr.eqns)
-    if seldom and target is Target.ONE_KERNEL:
+    results = over_lanes(jaxpr_as_fun(usual), lanes, one_kernel)(*operands)
 
-        def revise_one(lane: Array, results: list[Array]) -> list[Array]:
-            own = [x if x.shape[-1] == 1 else at(x, lane) for x in operands]
-            revised = over_lanes(jaxpr_as_fun(rare), 1, target)(*own)
-            return [put(old, new, lane) for old, new in zip(results, revised, strict=True)]
+    def revise_one(lane: Array, results: list[Array]) -> list[Array]:
+        own = [x if x.shape[-1] == 1 else at(x, lane) for x in operands]
+        revised = over_lanes(jaxpr_as_fun(rare), 1, one_kernel)(*own)
+        return [put(old, new, lane) for old, new in zip(results, revised, strict=True)]
 
-        return each_set(as_bits(stretch(taken, (lanes,))), revise_one, results)
-
-    def revise(carry: tuple[Array, list[Array]]) -> tuple[Array, list[Array]]:
+    def revise_all(carry: tuple[Array, list[Array]]) -> tuple[Array, list[Array]]:
         # An operand that is also a result is read from the carry, or XLA would copy it.
         carried = {id(before): now for before, now in zip(results, carry[1], strict=True)}
         given = (carried.get(id(x), x) for x in operands)
-        revised = over_lanes(jaxpr_as_fun(rare), lanes, target)(*given)
-        return jnp.bool_(False), jax.tree.map(partial(where, taken), revised, carry[1])
+        revised = over_lanes(jaxpr_as_fun(rare), lanes, one_kernel)(*given)
+        return jnp.bool_(False), choose(taken, revised, carry[1])
 
+    count = taken.sum(dtype=jnp.int32)  # LLVM vectorises a sum of bits, but not their maximum.
+    most = _most_one_by_one(rare, lanes) if one_kernel and len(taken) > 1 else 0
+    if most:
+        results = each_set(as_bits(taken & (count <= most)), revise_one, results)
+    if most == lanes:
+        return results
     # Unlike `cond`, a loop of at most one turn copies nothing when it is skipped.
-    wanted = taken.sum(dtype=jnp.int32) > 0  # LLVM vectorises a sum of bits, but not their maximum.
-    return lax.while_loop(lambda carry: carry[0], revise, (wanted, results))[1]
+    return lax.while_loop(lambda carry: carry[0], revise_all, (count > most, results))[1]
+
+
+def _most_one_by_one(branch: Any, lanes: int) -> int:
+    """How many lanes are quicker to take through a branch one by one than all at once."""
+    operations = [node.equation for node in Graph(branch).nodes if node.equation]
+    if len(operations) < _COSTLY_BRANCH or any(value.ndim for value in branch.out_avals):
+        return 0
+    longest = max(value.aval.size for each in operations for value in each.outvars)
+    return lanes if longest > SHORT else lanes // 8  # One lane then fills the vectors by itself.
 
 
 def _vmap(equation: Any, inputs: list[Array], lanes: int) -> Sequence[Array]:

@@ -1,7 +1,6 @@
 """Ways to steer XLA's CPU back end. They change the speed, and never a result."""
 
 from collections.abc import Callable
-from enum import Enum, auto
 from typing import Any
 
 import jax
@@ -27,23 +26,10 @@ _UNWANTED_PASSES = (
 SHORT = 16  # the longest axis that LLVM unrolls, and so vectorises across
 
 
-class Target(Enum):
-    """What code is written for."""
-
-    ACCELERATOR = auto()
-    CPU = auto()
-    ONE_KERNEL = auto()  # a CPU, inside `as_one_kernel`, where a loop's turns cost next to nothing
-
-    @property
-    def is_cpu(self) -> bool:
-        return self is not Target.ACCELERATOR
-
-    @property
-    def compiler_options(self) -> dict[str, Any] | None:
-        # Loops made into kernels of their own would stop XLA from making one of the whole.
-        also = ["small-while-loop-hoisting"] if self is Target.ONE_KERNEL else []
-        passes = {"xla_disable_hlo_passes": ",".join([*_UNWANTED_PASSES, *also])}
-        return _OPTIONS | passes if self.is_cpu else None
+def compiler_options(one_kernel: bool) -> dict[str, Any]:
+    # Loops made into kernels of their own would stop XLA from making one of the whole.
+    also = ["small-while-loop-hoisting"] if one_kernel else []
+    return _OPTIONS | {"xla_disable_hlo_passes": ",".join([*_UNWANTED_PASSES, *also])}
 
 
 def as_one_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -71,19 +57,34 @@ def hidden_zero(x: Array) -> Array:
     return lax.bitcast_convert_type(x, np.dtype(f"u{x.dtype.itemsize}")) >> half >> half
 
 
-def stored(x: Array) -> Array:
+def materialize(x: Array) -> Array:
     """`x`, computed once for all the loops that read it. XLA never repeats a division."""
     if x.dtype == bool:
-        return stored(x.astype(jnp.int8)) != 0
-    if jnp.iscomplexobj(x):
+        return materialize(x.astype(jnp.int8)) != 0
+    if not jnp.issubdtype(x.dtype, jnp.integer) and not jnp.issubdtype(x.dtype, jnp.floating):
         return x
     return lax.div(x, (hidden_zero(x) + 1).astype(x.dtype))
 
 
-def finished(x: Array) -> Array:
+def fusion_barrier(x: Array) -> Array:
     """`x`, in a loop of its own even for one reader. A core overlaps the turns of short loops."""
     return loop(_zero_from(x), lambda _, x: jnp.zeros_like(x), x) if x.size else x
 
 
 def _zero_from(x: Array) -> Array:
     return jnp.int32(hidden_zero(jnp.real(x[(0,) * x.ndim]).astype(jnp.float32)))
+
+
+def at(x: Array, *last: Array) -> Array:
+    """`x[..., *last]`, keeping those axes."""
+    axes = x.ndim - len(last)
+    # XLA clamps each index, which for an unsigned one takes half the instructions.
+    start, sizes = map(jnp.uint32, (*[0] * axes, *last)), (*x.shape[:axes], *[1] * len(last))
+    return lax.dynamic_slice(x, list(start), sizes, allow_negative_indices=False)
+
+
+def put(x: Array, values: Array, *last: Array, row: Array | None = None) -> Array:
+    """`x.at[row, ..., *last].set(values)`, for values that have all of its axes."""
+    first = [] if row is None else [row]
+    start = list(map(jnp.uint32, (*first, *[0] * (x.ndim - len(first) - len(last)), *last)))
+    return lax.dynamic_update_slice(x, values, start, allow_negative_indices=False)

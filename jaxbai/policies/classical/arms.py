@@ -5,10 +5,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxbai.core.noise import Bounded, Noise
-from jaxbai.core.policy import where_needed
+from jaxbai.core.noise import Noise
 from jaxbai.core.problem import Problem
 from jaxbai.numerics.arrays import Array
+from jaxbai.numerics.control import where_needed
 from jaxbai.numerics.divergence import kl, kl_upper
 from jaxbai.numerics.sums import Sum
 from jaxbai.numerics.tree import Tree, field
@@ -32,7 +32,7 @@ class Arms(Tree):
 
 def interval(noise: Noise, mean: Array, level: Array) -> tuple[Array, Array]:
     """The means within this divergence of `mean`."""
-    if isinstance(noise, Bounded):
+    if noise.bounded:
         return 1 - kl_upper(1 - mean, level), kl_upper(mean, level)
     radius = noise.sigma * jnp.sqrt(2 * level)
     return mean - radius, mean + radius
@@ -40,7 +40,7 @@ def interval(noise: Noise, mean: Array, level: Array) -> tuple[Array, Array]:
 
 def divergences(problem: Problem, mean: Array, leader: Array, weight: Array) -> tuple[Array, Array]:
     """How far the leader and each arm are from their pooled mean, when pulled in these amounts."""
-    if isinstance(problem.rewards, Bounded):
+    if problem.rewards.bounded:
         return _from_pooled(mean[leader], weight[leader], mean, weight)
     sigma = jnp.broadcast_to(problem.rewards.sigma, mean.shape)
     spread = sigma**2 / weight
@@ -52,7 +52,7 @@ def divergences(problem: Problem, mean: Array, leader: Array, weight: Array) -> 
 def likelihood_ratios(problem: Problem, arms: Arms, leader: Array) -> Array:
     """Z(leader, b) for each arm b: the evidence that b is not epsilon above the leader."""
     count, mean = jnp.maximum(arms.count, 1).astype(float), arms.mean
-    if not isinstance(problem.rewards, Bounded):
+    if not problem.rewards.bounded:
         spread = problem.rewards.sigma**2 / count
         return (mean[leader] - mean + problem.epsilon) ** 2 / (2 * (spread[leader] + spread))
 

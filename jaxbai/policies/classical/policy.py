@@ -3,14 +3,14 @@
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
+import jax
 import jax.numpy as jnp
 
-from jaxbai.core.bandit import Observation
-from jaxbai.core.checks import require
-from jaxbai.core.noise import Bounded
-from jaxbai.core.policy import Clock, Policy, Pull, Report, where_needed
+from jaxbai.core.policy import Policy, Report, require_zero
 from jaxbai.core.problem import Problem
+from jaxbai.core.pull import Clock, Observation, Pull
 from jaxbai.numerics.arrays import Array
+from jaxbai.numerics.control import where_needed
 from jaxbai.numerics.sums import Sum
 from jaxbai.numerics.tree import field
 from jaxbai.policies.classical.arms import Arms, ceiling_on_least_ratio, interval
@@ -62,8 +62,7 @@ class RulePair(Policy):
 
     def check(self, problem: Problem) -> None:
         super().check(problem)
-        message = f"{type(self).__name__} needs decay=0; jb.PacedElimination takes any decay"
-        require(problem.rewards.decay == 0, message, problem.rewards.decay)
+        require_zero(self, problem, "decay", "floor", "correlation")
 
     def init(self, problem: Problem) -> State:
         sampling, stopping, _ = self.rules
@@ -85,14 +84,7 @@ class RulePair(Policy):
     def update(
         self, problem: Problem, state: State, clock: Clock, pull: Pull, observation: Observation
     ) -> State:
-        noise, reward = problem.rewards, observation.reward
-        return self._count(
-            problem,
-            state,
-            clock,
-            pull,
-            noise.to_unit(reward) if isinstance(noise, Bounded) else reward,
-        )
+        return self._count(problem, state, clock, pull, problem.rewards.to_unit(observation.reward))
 
     def expect(self, problem: Problem, state: State, clock: Clock, pull: Pull) -> State:
         return self._count(problem, state, clock, pull, pull.take(state.arms).mean)
@@ -128,20 +120,18 @@ class RulePair(Policy):
         leader, statistic, level = self._test(problem, state, clock)
         return (statistic - level).min() > 0, leader
 
+    def recommend(self, problem: Problem, state: State, clock: Clock) -> Array:
+        return problem.argmax(jnp.where(state.arms.count > 0, state.arms.mean, -jnp.inf))
+
     def report(self, problem: Problem, state: State, clock: Clock, pull: Pull) -> Report:
         arms, noise = state.arms, problem.rewards
         _, statistic, level = self._test(problem, state, clock)
         closest = jnp.argmin(statistic - level)
         ends = (arms.lower, arms.upper) if self.rules[1].needs_intervals else ()
         level = jnp.broadcast_to(level, statistic.shape)[closest]
-        report = Report(
-            jnp.where(arms.count > 0, arms.mean, jnp.nan), statistic[closest], level, *ends
-        )
-        return (
-            report.mapped(lambda x: noise.low + noise.span * x)
-            if isinstance(noise, Bounded)
-            else report
-        )
+        means = jnp.where(arms.count > 0, arms.mean, jnp.nan)
+        estimate, *ends = jax.tree.map(noise.from_unit, (means, *ends))
+        return Report(estimate, statistic[closest], level, *ends)
 
 
 class Classical(RulePair):
@@ -200,11 +190,11 @@ class Uniform(Named):
 
     def decide(self, problem: Problem, state: State, clock: Clock) -> tuple[Array, Array]:
         in_full = partial(super().decide, problem, state, clock)
-        if not isinstance(problem.rewards, Bounded) or problem.n_arms == 2:
+        if not problem.rewards.bounded or problem.n_arms == 2:
             return in_full()
         _, _, level = self._test(problem, state, clock)
         go_on = jnp.bool_(False), jnp.int32(0)
         # One rival that is too close settles it, with room for rounding.
         may_stop = (ceiling_on_least_ratio(state.arms) > 0.999 * level) & (problem.epsilon == 0)
-        verdict = where_needed(may_stop, in_full, lambda: go_on, seldom=True)
+        verdict = where_needed(may_stop, in_full, lambda: go_on)
         return where_needed(problem.epsilon > 0, in_full, lambda: verdict)

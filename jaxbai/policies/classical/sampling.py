@@ -4,13 +4,13 @@ from typing import Any, ClassVar
 
 import jax.numpy as jnp
 
-from jaxbai.core.policy import Clock
 from jaxbai.core.problem import Problem
+from jaxbai.core.pull import Clock
 from jaxbai.numerics.arrays import Array
 from jaxbai.numerics.elementary import log
 from jaxbai.numerics.tree import Tree
 from jaxbai.policies.classical.arms import Arms, divergences, likelihood_ratios
-from jaxbai.policies.gaussian.lucb import contest
+from jaxbai.policies.gaussian.lucb import leader_and_challenger
 
 
 class SamplingRule(Tree):
@@ -64,7 +64,7 @@ class OverlappingPair(SamplingRule):
     def choose(
         self, problem: Problem, arms: Arms, memory: Any, clock: Clock, u: Array
     ) -> tuple[Array, ...]:
-        return contest(problem, arms.mean, arms.lower, arms.upper)[:2]
+        return leader_and_challenger(problem, arms.mean, arms.lower, arms.upper)[:2]
 
 
 class Tracking(SamplingRule):

@@ -6,9 +6,8 @@ from typing import Any, ClassVar
 import jax.numpy as jnp
 import numpy as np
 
-from jaxbai.core.noise import Bounded
-from jaxbai.core.policy import Clock
 from jaxbai.core.problem import Problem
+from jaxbai.core.pull import Clock
 from jaxbai.numerics.arrays import Array
 from jaxbai.numerics.elementary import log
 from jaxbai.numerics.tree import Tree
@@ -62,9 +61,7 @@ class LikelihoodRatio(StoppingRule):
 
     def init(self, problem: Problem) -> Array:
         level = np.log(problem.n_arms - 1) - problem.log_delta
-        return (
-            level if isinstance(problem.rewards, Bounded) else 2 * gaussian_calibration(level / 2)
-        )
+        return level if problem.rewards.bounded else 2 * gaussian_calibration(level / 2)
 
     def compare(
         self,
@@ -77,7 +74,7 @@ class LikelihoodRatio(StoppingRule):
     ) -> tuple[Array, Array]:
         if not proven:
             threshold = heuristic_threshold(problem, clock)
-        elif isinstance(problem.rewards, Bounded):
+        elif problem.rewards.bounded:
             threshold = constants + log(2 * jnp.maximum(clock.samples, 1).astype(float))
         else:
             penalty = 2 * log(4 + log(jnp.maximum(arms.count, 1).astype(float)))

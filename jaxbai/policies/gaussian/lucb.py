@@ -2,9 +2,9 @@
 
 import jax.numpy as jnp
 
-from jaxbai.core.bandit import Observation
-from jaxbai.core.policy import Clock, Policy, Pull, Report
+from jaxbai.core.policy import Policy, Report, require_zero
 from jaxbai.core.problem import Problem
+from jaxbai.core.pull import Clock, Observation, Pull
 from jaxbai.numerics.arrays import Array
 from jaxbai.numerics.sums import Sum
 from jaxbai.numerics.tree import Tree, field
@@ -12,7 +12,7 @@ from jaxbai.policies.elimination import empty_means
 from jaxbai.policies.gaussian.successive import average_radius
 
 
-def contest(
+def leader_and_challenger(
     problem: Problem, mean: Array, lower: Array, upper: Array
 ) -> tuple[Array, Array, Array]:
     """The leader, the other arm of highest upper bound, and how far apart their intervals are."""
@@ -54,6 +54,10 @@ class LUCB(Policy):
         True
     """
 
+    def check(self, problem: Problem) -> None:
+        super().check(problem)
+        require_zero(self, problem, "correlation")
+
     def init(self, problem: Problem) -> Intervals:
         arms = problem.n_arms
         return Intervals(
@@ -77,13 +81,13 @@ class LUCB(Policy):
         return self.update(problem, state, clock, pull, Observation(pull.take(state).mean.value))
 
     def select(self, problem: Problem, state: Intervals, clock: Clock, u: Array) -> Pull:
-        return pair_after_opening(problem, clock, *contest(problem, *state.ends)[:2])
+        return pair_after_opening(problem, clock, *leader_and_challenger(problem, *state.ends)[:2])
 
     def decide(self, problem: Problem, state: Intervals, clock: Clock) -> tuple[Array, Array]:
-        leader, _, separation = contest(problem, *state.ends)
+        leader, _, separation = leader_and_challenger(problem, *state.ends)
         return separation > 0, leader
 
     def report(self, problem: Problem, state: Intervals, clock: Clock, pull: Pull) -> Report:
         mean, lower, upper = state.ends
-        separation = contest(problem, mean, lower, upper)[2]
+        separation = leader_and_challenger(problem, mean, lower, upper)[2]
         return Report(jnp.where(state.count > 0, mean, jnp.nan), separation, 0.0, lower, upper)

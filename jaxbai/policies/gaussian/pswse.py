@@ -4,8 +4,8 @@ from typing import Self
 
 import jax.numpy as jnp
 
-from jaxbai.core.policy import Clock
 from jaxbai.core.problem import Problem
+from jaxbai.core.pull import Clock
 from jaxbai.numerics.arrays import Array, namespace
 from jaxbai.numerics.tree import field
 from jaxbai.policies.elimination import Averages, Elimination, union_bound_level

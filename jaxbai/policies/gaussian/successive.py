@@ -2,9 +2,8 @@
 
 import jax.numpy as jnp
 
-from jaxbai.core.bandit import Observation
-from jaxbai.core.policy import Clock
 from jaxbai.core.problem import Problem
+from jaxbai.core.pull import Clock, Observation
 from jaxbai.numerics.arrays import Array
 from jaxbai.policies.elimination import Averages, Elimination, union_bound_level
 
@@ -26,7 +25,7 @@ class SuccessiveElimination(Elimination):
         statistics: Averages,
         clock: Clock,
         observation: Observation,
-        repeats: Array,
+        repeats: Array | int,
     ) -> Averages:
         return Averages(
             statistics.mean.blend(observation.reward, repeats / clock.step),

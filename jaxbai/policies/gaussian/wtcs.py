@@ -1,14 +1,16 @@
 """Wait, then continuously sample."""
 
+from functools import partial
 from typing import Self
 
 import jax.numpy as jnp
 
-from jaxbai.core.bandit import Observation
 from jaxbai.core.checks import require
-from jaxbai.core.policy import Clock, Policy, Pull, Report, where_needed
+from jaxbai.core.policy import Policy, Report, require_zero
 from jaxbai.core.problem import Problem
+from jaxbai.core.pull import Clock, Observation, Pull
 from jaxbai.numerics.arrays import Array, namespace
+from jaxbai.numerics.control import where_needed
 from jaxbai.numerics.sums import Sum
 from jaxbai.numerics.tree import field
 from jaxbai.policies.elimination import empty_means
@@ -38,6 +40,10 @@ class WTCS(Policy):
     def check_fields(self) -> None:
         super().check_fields()
         require((self.gap > 0) & (self.gap < jnp.inf), "gap must be positive and finite", self.gap)
+
+    def check(self, problem: Problem) -> None:
+        super().check(problem)
+        require_zero(self, problem, "floor", "correlation")
 
     def ideal_wait(self, problem: Problem) -> Array:
         """The paper's t_W, before rounding."""
@@ -79,7 +85,11 @@ class WTCS(Policy):
 
     def decide(self, problem: Problem, state: Sum, clock: Clock) -> tuple[Array, Array]:
         done = clock.step >= self.duration
-        return done, where_needed(done, lambda: problem.argmax(state.value), lambda: jnp.int32(0))
+        leader = partial(self.recommend, problem, state, clock)
+        return done, where_needed(done, leader, lambda: jnp.int32(0))
+
+    def recommend(self, problem: Problem, state: Sum, clock: Clock) -> Array:
+        return problem.argmax(state.value)
 
     def report(self, problem: Problem, state: Sum, clock: Clock, pull: Pull) -> Report:
         return Report(state.value, clock.step, self.duration - 0.5)

@@ -5,11 +5,12 @@ from typing import ClassVar
 import jax.numpy as jnp
 import numpy as np
 
-from jaxbai.core.bandit import Observation
 from jaxbai.core.noise import Bounded
-from jaxbai.core.policy import Clock, Policy, Pull, Report, where_needed
+from jaxbai.core.policy import Policy, Report
 from jaxbai.core.problem import Problem
+from jaxbai.core.pull import Clock, Observation, Pull
 from jaxbai.numerics.arrays import Array
+from jaxbai.numerics.control import where_needed
 from jaxbai.numerics.sums import Sum
 from jaxbai.numerics.tree import Tree, field
 from jaxbai.policies.ratio import wealth

@@ -1,15 +1,17 @@
 """The ratio paper's benchmark, which is told the gaps."""
 
+from functools import partial
 from typing import ClassVar, Self
 
 import jax.numpy as jnp
 import numpy as np
 
-from jaxbai.core.bandit import Observation
 from jaxbai.core.checks import MAX_COUNT, require
-from jaxbai.core.policy import Clock, Policy, Pull, Report, where_needed
+from jaxbai.core.policy import Policy, Report
 from jaxbai.core.problem import Problem
+from jaxbai.core.pull import Clock, Observation, Pull
 from jaxbai.numerics.arrays import Array, namespace
+from jaxbai.numerics.control import where_needed
 from jaxbai.numerics.sums import Sum
 from jaxbai.numerics.tree import Tree, field
 from jaxbai.policies.ratio.units import ratio_of, require_paper_noise
@@ -37,7 +39,6 @@ class GenieAided(Policy):
     """
 
     goals: ClassVar[tuple[str, ...]] = ("ratio",)
-    narrows: ClassVar[bool] = True
 
     xi: Array = field(per_arm=True)
     quota: Array = field(default=None, per_arm=True, rounds=True, minimum=1)
@@ -69,15 +70,13 @@ class GenieAided(Policy):
     ) -> Totals:
         return Totals(state.reward.add(observation.reward), state.cost.add(observation.cost))
 
-    def recalls(self, problem: Problem, state: Totals, clock: Clock) -> Array:
-        return clock.step >= self.quota.max()
-
     def decide(self, problem: Problem, state: Totals, clock: Clock) -> tuple[Array, Array]:
-        def stop() -> tuple[Array, Array]:
-            return jnp.bool_(True), problem.argmax(ratio_of(state.reward.value, state.cost.value))
+        done = clock.step >= self.quota.max()
+        leader = partial(self.recommend, problem, state, clock)
+        return done, where_needed(done, leader, lambda: jnp.int32(0))
 
-        go_on = jnp.bool_(False), jnp.int32(0)
-        return where_needed(self.recalls(problem, state, clock), stop, lambda: go_on)
+    def recommend(self, problem: Problem, state: Totals, clock: Clock) -> Array:
+        return problem.argmax(ratio_of(state.reward.value, state.cost.value))
 
     def report(self, problem: Problem, state: Totals, clock: Clock, pull: Pull) -> Report:
         ratios = ratio_of(state.reward.value, state.cost.value)

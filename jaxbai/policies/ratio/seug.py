@@ -6,9 +6,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxbai.core.bandit import Observation
-from jaxbai.core.policy import Clock
 from jaxbai.core.problem import Problem
+from jaxbai.core.pull import Clock, Observation
 from jaxbai.numerics.arrays import Array
 from jaxbai.numerics.sums import Sum
 from jaxbai.numerics.tree import Tree, field

@@ -4,10 +4,10 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from jaxbai.core.bandit import Observation
 from jaxbai.core.checks import require
 from jaxbai.core.noise import Bounded, Noise
 from jaxbai.core.problem import Problem
+from jaxbai.core.pull import Observation
 from jaxbai.numerics.arrays import Array
 
 MAX_PAPER_VARIANCE = 0.5
