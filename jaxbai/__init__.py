@@ -10,7 +10,7 @@ from jaxbai.core.checks import require
 from jaxbai.core.noise import Bounded, GaussianNoise, Noise
 from jaxbai.core.policy import Policy, Report
 from jaxbai.core.problem import Problem
-from jaxbai.core.pull import Clock, Observation, Pull
+from jaxbai.core.pull import Clock, Observation, Pull, Totals
 from jaxbai.core.rng import Rng
 from jaxbai.core.statistic import Statistic, Step
 from jaxbai.core.status import Status
@@ -29,6 +29,7 @@ from jaxbai.policies import (
     Elimination,
     GenieAided,
     PacedElimination,
+    Race,
     SuccessiveElimination,
 )
 from jaxbai.simulation.compare import compare
@@ -65,6 +66,7 @@ __all__ = [
     "Policy",
     "Problem",
     "Pull",
+    "Race",
     "Ratio",
     "Report",
     "Result",
@@ -75,6 +77,7 @@ __all__ = [
     "SuccessiveElimination",
     "Sum",
     "TopTwo",
+    "Totals",
     "Trace",
     "TrackAndStop",
     "Tree",

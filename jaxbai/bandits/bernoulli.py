@@ -3,9 +3,10 @@
 from jaxbai.core.bandit import SeparableBandit
 from jaxbai.core.checks import as_arms, require
 from jaxbai.core.noise import Bounded
-from jaxbai.core.pull import Observation
+from jaxbai.core.pull import Observation, Totals
 from jaxbai.core.rng import Rng
 from jaxbai.numerics.arrays import Array, ArrayLike
+from jaxbai.numerics.binomial import binomial
 from jaxbai.numerics.tree import field
 
 
@@ -38,3 +39,12 @@ class Bernoulli(SeparableBandit):
 
     def sample_arms(self, state: None, round: Array, rng: Rng) -> tuple[None, Observation]:
         return None, Observation((rng.uniform(self.means.shape) < self.means).astype(float))
+
+    def sample_totals(self, round: Array, counts: Array, rng: Rng) -> Totals:
+        return binomial_totals(counts, self.means, rng)
+
+
+def binomial_totals(counts: Array, chances: Array, rng: Rng) -> Totals:
+    key = rng.bits(counts.shape), rng.bits(counts.shape)
+    mean = binomial(key, counts, chances) / counts
+    return Totals(counts, mean.astype(float), (mean * (1 - mean)).astype(float))

@@ -6,7 +6,7 @@ from jaxbai.core.bandit import SeparableBandit
 from jaxbai.core.checks import as_arms, broadcast_batches, require
 from jaxbai.core.fields import Input
 from jaxbai.core.noise import MAX_SCALE, GaussianNoise
-from jaxbai.core.pull import Observation
+from jaxbai.core.pull import Observation, Totals
 from jaxbai.core.rng import Rng
 from jaxbai.numerics.arrays import Array, ArrayLike, namespace
 from jaxbai.numerics.tree import Tree, field
@@ -107,6 +107,14 @@ class Gaussian(SeparableBandit):
             draw = jnp.exp(log_kept) * state.draw + jnp.sqrt(-jnp.expm1(2 * log_kept)) * draw
             state = LastNoise(draw, jnp.full_like(state.round, round))
         return state, Observation(self.reward(round, draw))
+
+    def sample_totals(self, round: Array, counts: Array, rng: Rng) -> Totals:
+        """The variance is the true one, not a draw."""
+        if self.rewards.correlated:
+            raise TypeError("totals cannot be drawn from noise that is correlated over time")
+        mean = self.reward(round, rng.normal(counts.shape) / jnp.sqrt(counts))
+        variance = (self.sigma * self.rewards.shrinkage(round)) ** 2
+        return Totals(counts, mean, jnp.broadcast_to(variance, mean.shape))
 
     def reward(self, round: Array, draw: Array) -> Array:
         """The centred reward for a standard normal draw."""

@@ -1,18 +1,23 @@
 """The bandit protocol: the world that a policy is run in, and the truth that grades it."""
 
 from abc import abstractmethod
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from jaxbai.core.checks import as_arms, require
 from jaxbai.core.fields import Input, check_minimums, convert_fields, field_inputs
 from jaxbai.core.noise import Noise
-from jaxbai.core.pull import Observation
+from jaxbai.core.pull import Observation, Totals
 from jaxbai.core.rng import Rng
 from jaxbai.core.units import Units
 from jaxbai.numerics.arrays import Array, PyTree, namespace
 from jaxbai.numerics.tree import Tree, field_specs, overridable
+
+NO_TOTALS = (
+    "a batch is simulated by its totals, which only jb.Bernoulli, jb.Gaussian and a jb.Empirical "
+    "of two values can draw: use jb.Race() without batch"
+)
 
 
 class Bandit(Tree):
@@ -51,6 +56,11 @@ class Bandit(Tree):
     def minimize(self) -> bool:
         """Whether the lowest mean is the best."""
         return False
+
+    @overridable
+    def n_tasks(self) -> int | None:
+        """The size of a finite benchmark. Each step then takes a task that it has not yet used."""
+        return None
 
     def init(self, rng: Rng) -> PyTree:
         """The state of one run before its first step: any pytree of arrays."""
@@ -119,6 +129,10 @@ class Bandit(Tree):
         """Whether `sample_arms` may stand in for `sample`."""
         return False
 
+    def unpaired(self) -> Self:
+        """The bandit for a policy that is not `paired`, whose arms must not share their tasks."""
+        return self
+
     def inputs(self) -> dict[str, Input]:
         """The arguments that made it, of those that may vary over a batch."""
         return field_inputs(self, self.n_arms)
@@ -136,6 +150,10 @@ class SeparableBandit(Bandit):
     @abstractmethod
     def sample_arms(self, state: PyTree, round: Array, rng: Rng) -> tuple[PyTree, Observation]:
         """`sample` less `offset`, for the arms that the fields hold. A draw has a word an arm."""
+
+    def sample_totals(self, round: Array, counts: Array, rng: Rng) -> Totals:
+        """The same for a batch of this many pulls of each arm, drawn at once."""
+        raise TypeError(NO_TOTALS)
 
     @overridable
     def offset(self) -> Array | float:

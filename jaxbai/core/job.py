@@ -71,7 +71,7 @@ def make_job(
     bandit.check()
     rewards, costs = _noise_models(bandit, assume)
     told = bandit.units.noise_for_policy(rewards)
-    problem = Problem.of(bandit.n_arms, told, costs, delta, epsilon, sample_cost)
+    problem = Problem.of(bandit.n_arms, told, costs, delta, epsilon, sample_cost, bandit.n_tasks)
     cap = as_numbers(
         "max_samples", DEFAULT_MAX_SAMPLES if max_samples is None else max_samples, None
     )
@@ -91,13 +91,14 @@ def make_job(
     shape = broadcast_batches({name: entry.batch_shape for name, entry in inputs.items()})
     require(0 not in shape, f"the batch is empty: its shape is {shape}")
 
-    if max_samples is None:
+    if max_samples is None and bandit.n_tasks is None:
         require(
             (bandit.gap > 0) | (problem.epsilon > 0),
             "two arms tie for best, so no run can be expected to stop: "
             "give epsilon > 0, or max_samples to cut the runs off",
         )
     policy.check(problem)
+    bandit = bandit if policy.paired else bandit.unpaired()
     shares_noise = assume is None and bandit.separable and told is rewards
     setup = Setup(
         policy.prepare(problem), bandit, problem, cap, {**(statistics or {})}, shares_noise

@@ -62,12 +62,16 @@ class Noise(Tree):
         return False
 
     @property
+    def has_sigma(self) -> bool:
+        return self.bounded
+
+    @property
     def span(self) -> Array:
         return self.high - self.low
 
     def to_unit(self, rewards: Array) -> Array:
         """Bounded rewards rescaled to [0, 1], and others as they are."""
-        return jnp.clip((rewards - self.low) / self.span, 0, 1) if self.bounded else rewards
+        return ((rewards - self.low) / self.span).clip(0, 1) if self.bounded else rewards
 
     def from_unit(self, values: Array) -> Array:
         return self.low + self.span * values if self.bounded else values
@@ -154,6 +158,10 @@ class GaussianNoise(Noise):
     @property
     def correlated(self) -> bool:
         return self._correlation is not None
+
+    @property
+    def has_sigma(self) -> bool:
+        return self._sigma is not None
 
     def shrinkage(self, round: Array) -> Array:
         decayed = jnp.exp(-0.5 * self.decay * log(jnp.asarray(round, float)))

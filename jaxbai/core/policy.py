@@ -1,12 +1,12 @@
 """The policy protocol: what a simulation and a live experiment both call."""
 
 from abc import abstractmethod
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from jaxbai.core.checks import require
 from jaxbai.core.fields import check_minimums, convert_fields
 from jaxbai.core.problem import Problem
-from jaxbai.core.pull import Clock, Observation, Pull
+from jaxbai.core.pull import Clock, Pull
 from jaxbai.numerics.arrays import Array, PyTree
 from jaxbai.numerics.tree import Tree
 
@@ -42,10 +42,13 @@ class Policy(Tree):
     Attributes:
         goals: Whether it finds the best `"mean"`, the best `"ratio"`, or both.
         honours_epsilon: Whether it has a rule for epsilon.
+        paired: Whether it uses only the differences within a step. The arms of a step then get
+            the same task, and may share any effect.
     """
 
     goals: ClassVar[tuple[str, ...]] = ("mean",)
     honours_epsilon: ClassVar[bool] = False
+    paired: ClassVar[bool] = False
 
     @abstractmethod
     def init(self, problem: Problem) -> PyTree:
@@ -61,11 +64,12 @@ class Policy(Tree):
 
     @abstractmethod
     def update(
-        self, problem: Problem, state: PyTree, clock: Clock, pull: Pull, observation: Observation
+        self, problem: Problem, state: PyTree, clock: Clock, pull: Pull, observation: Any
     ) -> PyTree:
         """The state after `pull`, which `clock` already counts.
 
-        `observation` is lined up with `pull.mask`, and is 0 where that is false.
+        `observation` is an `Observation`, or `Totals` if the pull has `counts`. It is lined up with
+        `pull.mask`, and is 0 where that is false.
         """
 
     def recommend(self, problem: Problem, state: PyTree, clock: Clock) -> Array:
@@ -94,6 +98,11 @@ class Policy(Tree):
                 + ("jb.Betting" if goal == "ratio" else "jb.PacedElimination")
                 + " would fit"
             )
+        require(
+            self.paired or problem.n_tasks is None,
+            f"{type(self).__name__} does not know that tasks run out: use jb.Race(), or read the "
+            "table with replace=True, which treats its tasks as a sample from more",
+        )
         if not self.honours_epsilon:
             message = f"{type(self).__name__} has no rule for epsilon, so epsilon must be 0"
             require(problem.epsilon == 0, message, problem.epsilon)

@@ -25,6 +25,7 @@ class Problem(Tree):
         log_delta: Its logarithm, which float32 holds even where `delta` underflows.
         epsilon: How far below the best an arm may be and still count as right.
         sample_cost: The cost of a pull, in rounds.
+        n_tasks: On a finite benchmark, how many tasks it has. Each step uses up one.
         arms: The index of each arm, of shape (K,).
     """
 
@@ -35,6 +36,7 @@ class Problem(Tree):
     log_delta: Array = field()
     epsilon: Array = field()
     sample_cost: Array = field()
+    n_tasks: int | None = field(default=None, static=True)
     watched: bool = field(default=False, static=True)
 
     # These belong to one run, and `in_run` sets them.
@@ -52,6 +54,7 @@ class Problem(Tree):
         delta: ArrayLike,
         epsilon: ArrayLike,
         sample_cost: ArrayLike,
+        n_tasks: int | None = None,
     ) -> Self:
         """A problem from a user's settings, which it checks."""
         delta = checked_delta(delta)
@@ -64,7 +67,8 @@ class Problem(Tree):
                 require_steady(noise)
                 if noise.bounded:
                     require(noise.low >= 0, f"for a ratio, {name} cannot be negative", noise.low)
-        return cls(n_arms, rewards, costs, delta, namespace(delta).log(delta), epsilon, sample_cost)
+        log_delta = namespace(delta).log(delta)
+        return cls(n_arms, rewards, costs, delta, log_delta, epsilon, sample_cost, n_tasks)
 
     def argmax(self, scores: Array) -> Array:
         """The index of the arm of highest score, with ties broken at random; −1 if one is NaN."""

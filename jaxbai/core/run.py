@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxbai.core.bandit import Bandit, SeparableBandit
+from jaxbai.core.bandit import NO_TOTALS, Bandit, SeparableBandit
 from jaxbai.core.policy import Policy
 from jaxbai.core.problem import Problem
-from jaxbai.core.pull import Clock, Observation, Pull
+from jaxbai.core.pull import Clock, Observation, Pull, Totals, as_observation, no_answer
 from jaxbai.core.rng import ArmSlots, Rng, RunKey, Slots, Stream, Words, words
 from jaxbai.core.state import cast_like, with_stable_types
 from jaxbai.core.statistic import Statistic, Step
@@ -76,8 +76,7 @@ def begin(setup: Setup) -> Run:
     )
 
     def start() -> Step:
-        zeros = jnp.zeros(problem.n_arms)
-        observation = Observation(zeros, None if problem.costs is None else zeros)
+        observation = no_answer(nothing, problem.costs is not None)
         return _step_record(setup, states.policy, clock, nothing, observation)
 
     def first_value(statistic: Statistic) -> PyTree:
@@ -99,7 +98,7 @@ def step(setup: Setup, run: Run, drawn: Words | None = None) -> tuple[Run, Pull,
     proposal = propose(policy, problem, run.states.policy, clock)
     pull, after = proposal.pull, clock.after(proposal.pull)
     # Capping the steps too ends a policy that never pulls.
-    n_pulls = pull.mask.sum(dtype=jnp.int32)
+    n_pulls = pull.times.sum(dtype=jnp.int32)
     over = (n_pulls > setup.max_samples - clock.samples) | (clock.step >= setup.max_samples)
     status = jnp.where(
         over & (proposal.status == RUNNING), np.int32(Status.SAMPLE_CAP), proposal.status
@@ -133,17 +132,26 @@ def step(setup: Setup, run: Run, drawn: Words | None = None) -> tuple[Run, Pull,
         leader,
         choose(moves, cast_like(run.kept, kept), run.kept),
     )
-    return run, pull, observation
+    return run, pull, record.observation
 
 
-def sample(setup: Setup, state: PyTree, pull: Pull, drawn: Words) -> tuple[PyTree, Observation]:
+def sample(
+    setup: Setup, state: PyTree, pull: Pull, drawn: Words
+) -> tuple[PyTree, Observation | Totals]:
     """The bandit's next state, and its answers in the policy's units, lined up with `pull`."""
     bandit = setup.bandit
     if bandit.separable and isinstance(bandit, SeparableBandit):
         slots = ArmSlots(setup.problem.arms if pull.arms is None else pull.arms)
         pulled, their_state = pull.take((bandit, state))
+        if pull.counts is not None:
+            totals = pulled.sample_totals(
+                pull.round, jnp.maximum(pull.counts, 1), Rng(drawn, slots)
+            )
+            return state, totals._replace(mean=bandit.units.sign * totals.mean)
         their_state, observation = pulled.sample_arms(their_state, pull.round, Rng(drawn, slots))
         state = pull.put(state, their_state)
+    elif pull.counts is not None:
+        raise TypeError(NO_TOTALS)
     else:
         answer = bandit.sample(state, pull.round, Rng(drawn, Slots(Stream.SAMPLE)))
         state, observation = _checked_answer(setup, answer)
@@ -163,7 +171,9 @@ def _checked_answer(setup: Setup, answer: object) -> tuple[PyTree, Observation]:
             f"for a ratio, {method} must give jb.Observation(reward, cost), and the bandit's "
             "`costs` must be a noise model; for a mean, neither"
         )
-    observation = Observation(*(x if x is None else jnp.asarray(x, float) for x in (reward, cost)))
+    observation = Observation(
+        jnp.asarray(reward, float), cost if cost is None else jnp.asarray(cost, float)
+    )
     for values in jax.tree.leaves(observation):
         if values.shape != (n_arms,):
             raise TypeError(
@@ -174,7 +184,7 @@ def _checked_answer(setup: Setup, answer: object) -> tuple[PyTree, Observation]:
 
 
 def _step_record(
-    setup: Setup, state: PyTree, clock: Clock, pull: Pull, observation: Observation
+    setup: Setup, state: PyTree, clock: Clock, pull: Pull, answer: Observation | Totals
 ) -> Step:
     problem = setup.problem.drawing_from(Stream.STATISTIC)
-    return Step(setup.policy, setup.bandit, problem, state, clock, pull, observation)
+    return Step(setup.policy, setup.bandit, problem, state, clock, pull, as_observation(answer))

@@ -46,7 +46,7 @@ class Step:
 
     @property
     def rewards(self) -> Array:
-        """What they returned, on the bandit's own scale, and 0 for the other arms."""
+        """Their rewards (a batch's mean) on the bandit's own scale, and 0 for the other arms."""
         _, rewards = self.pull.spread(self.problem.n_arms, self.observation.reward)
         return jnp.where(self.pulled, self.bandit.units.for_user(rewards), 0)
 
@@ -102,7 +102,7 @@ class Pulls(Statistic):
         return PerArm(jnp.zeros(step.problem.n_arms, jnp.int32))
 
     def update(self, value: PerArm, step: Step) -> PerArm:
-        return PerArm(value.value + step.pulled)
+        return PerArm(value.value + step.pull.spread(step.problem.n_arms, ())[0].times)
 
 
 class LastPulled(Pulls):

@@ -30,6 +30,7 @@ class Fault(IntEnum):
     REPEAT = 6
     ROUND = 7
     REWARD = 8
+    COUNT = 9
 
     def describe(self, policy: object, bandit: object = None) -> str:
         return _MESSAGES[self].format(policy=type(policy).__name__, bandit=type(bandit).__name__)
@@ -43,5 +44,6 @@ _MESSAGES = {
     Fault.ARM: "{policy}.select pulled an arm that does not exist: " + _NO_ARM,
     Fault.REPEAT: "{policy}.select pulled one arm twice in a step: give distinct arms",
     Fault.ROUND: "{policy}.select went back in time: give a round from 1 up, and from clock.round",
+    Fault.COUNT: "{policy}.select gave a pulled arm a count below 1: leave it out of the mask",
     Fault.REWARD: "{bandit}.sample gave NaN or an infinity for a pulled arm: give finite numbers",
 }

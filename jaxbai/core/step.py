@@ -8,7 +8,7 @@ import numpy as np
 from jaxbai.core.checks import MAX_COUNT
 from jaxbai.core.policy import Policy, Report
 from jaxbai.core.problem import Problem
-from jaxbai.core.pull import Clock, Observation, Pull
+from jaxbai.core.pull import Clock, Observation, Pull, Totals, no_answer
 from jaxbai.core.rng import Stream, slot, words
 from jaxbai.core.state import cast_like, with_stable_types
 from jaxbai.core.status import RUNNING, Fault, Status
@@ -33,8 +33,7 @@ class Proposal(NamedTuple):
 def initial_state(policy: Policy, problem: Problem) -> PyTree:
     def after_a_step(state: PyTree) -> PyTree:
         pull = select(policy, problem, state, Clock.start())
-        zeros = jnp.zeros(pull.mask.shape)
-        observation = Observation(zeros, None if problem.costs is None else zeros)
+        observation = no_answer(pull, problem.costs is not None)
         return policy.update(
             problem.drawing_from(Stream.UPDATE), state, Clock.start().after(pull), pull, observation
         )
@@ -60,6 +59,8 @@ def propose_pull(policy: Policy, problem: Problem, state: PyTree, clock: Clock) 
     if pull.arms is not None:
         unknown = pull.mask & (_checked_arm(problem, pull.arms) < 0)
         outcomes += [(has_repeat(pull.arms, pull.mask), Fault.REPEAT), (unknown.any(), Fault.ARM)]
+    if pull.counts is not None:
+        outcomes += [((pull.mask & (pull.counts < 1)).any(), Fault.COUNT)]
     outcomes += [
         (pull.round < jnp.maximum(clock.round, 1), Fault.ROUND),
         # A sum of two int32 rounds that overflows comes out negative.
@@ -86,11 +87,17 @@ def select(policy: Policy, problem: Problem, state: PyTree, clock: Clock) -> Pul
             f"{method} must give jb.Pull(round, mask) with an entry for every arm, or "
             f"jb.Pull.of(round, arm, …) with scalars; its mask has shape {mask.shape}"
         )
-    return Pull(_as_index(pull.round), mask, arms)
+    counts = None if pull.counts is None else jnp.broadcast_to(_as_index(pull.counts), mask.shape)
+    return Pull(_as_index(pull.round), mask, arms, counts)
 
 
 def absorb(
-    policy: Policy, problem: Problem, state: PyTree, clock: Clock, pull: Pull, answer: Observation
+    policy: Policy,
+    problem: Problem,
+    state: PyTree,
+    clock: Clock,
+    pull: Pull,
+    answer: Observation | Totals,
 ) -> PyTree:
     """The state after `pull`, which `clock` already counts."""
     updated = policy.update(problem.drawing_from(Stream.UPDATE), state, clock, pull, answer)

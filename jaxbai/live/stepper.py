@@ -73,7 +73,7 @@ class Stepper:
             entries = slice(len(step.arms)) if sparse else list(step.arms)
             rounds[row], masks[row, entries] = step.round, True
             arms[row, entries], answers[row, entries] = step.arms, step.answers
-        return Pull._make((rounds, masks, arms if sparse else None)), answers
+        return Pull._make((rounds, masks, arms if sparse else None, None)), answers
 
     def plan(self, count: int) -> list[Step]:
         """The next steps, chosen without the answers to any of them."""

@@ -17,10 +17,10 @@ _LOG_REMAINDER = (-0.50000411, 0.33324921, -0.24932785, 0.20346401, -0.18483055,
 def kl(p: Array, q: Array) -> Array:
     """p·ln(p/q) + (1−p)·ln((1−p)/(1−q))."""
     p, q = jnp.asarray(p), jnp.asarray(q)
-    return _half(p, q, p - q) + _half(1 - p, 1 - q, q - p)
+    return poisson_divergence(p, q, p - q) + poisson_divergence(1 - p, 1 - q, q - p)
 
 
-def _half(p: Array, q: Array, difference: Array) -> Array:
+def poisson_divergence(p: Array, q: Array, difference: Array) -> Array:
     """p·ln(p/q) − (p − q), arranged so that nothing cancels as p/q nears 1."""
     excess = (difference / (q + _TINY)).astype(jnp.float32)
     bits = lax.bitcast_convert_type(jnp.maximum(1 + excess, _TINY), jnp.int32)

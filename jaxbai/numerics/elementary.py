@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -20,7 +21,7 @@ _LOG2 = (
 
 def polynomial(coefficients: Sequence[float], x: Array) -> Array:
     """Estrin's scheme, with the lowest power first."""
-    terms: list[Array] = list(coefficients)
+    terms: list[Any] = list(coefficients)
     while len(terms) > 1:
         pairs = [low + high * x for low, high in zip(terms[::2], terms[1::2], strict=False)]
         terms, x = pairs + terms[2 * len(pairs) :], x * x

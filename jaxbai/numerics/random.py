@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.typing import ArrayLike
 
 from jaxbai.numerics.arrays import Array
 from jaxbai.numerics.elementary import log2_parts, polynomial
@@ -28,14 +29,14 @@ _QUANTILE = (
 
 
 @partial(jax.jit, inline=True)  # Here and below, this saves tracing them again.
-def threefry(key: Sequence[Array], first: Array, second: Array) -> tuple[Array, Array]:
+def threefry(key: Sequence[Array], first: ArrayLike, second: ArrayLike) -> tuple[Array, Array]:
     """Threefry-2x32-20: two random words from a two-word key and a two-word counter."""
     *_, words = threefry_rounds(key, first, second)
     return words
 
 
 def threefry_rounds(
-    key: Sequence[Array], first: Array, second: Array
+    key: Sequence[Array], first: ArrayLike, second: ArrayLike
 ) -> Iterator[tuple[Array, Array]]:
     """The generator's state after each round, and last of all its output."""
     words = (key[0], key[1], key[0] ^ key[1] ^ _KEY_PARITY)
@@ -70,3 +71,10 @@ def normal(bits: Array) -> Array:
 def _as_float(bits: Array) -> Array:
     """The midpoint of the cell that 31 bits name."""
     return bits.astype(jnp.int32).astype(jnp.float32) + 0.5
+
+
+def below(word: Array, count: Array) -> Array:
+    """⌊word·count/2³²⌋ in 32-bit arithmetic, since float32 could not reach every whole number."""
+    (a, b), (c, d) = ((x >> 16, x & 0xFFFF) for x in (word, count))
+    middle = a * d + (b * d >> 16)
+    return a * c + (middle >> 16) + ((middle & 0xFFFF) + b * c >> 16)

@@ -12,7 +12,7 @@ class Sum(Tree):
     """Kahan's compensated sum: `excess` is what rounding has added to `rounded` so far."""
 
     rounded: Array
-    excess: Array
+    excess: Array | None
 
     @classmethod
     def zeros(cls, *shape: int, dithered: bool = False) -> Self:
@@ -22,6 +22,10 @@ class Sum(Tree):
     @property
     def value(self) -> Array:
         return self.rounded if self.excess is None else self.rounded - self.excess
+
+    def less(self, base: Array) -> Array:
+        """`value - base`, without rounding `value` first."""
+        return self.rounded - base if self.excess is None else (self.rounded - base) - self.excess
 
     def add(self, term: Array) -> Self:
         if self.excess is None:

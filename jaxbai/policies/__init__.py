@@ -7,6 +7,7 @@ from jaxbai.policies.gaussian.paced import PacedElimination
 from jaxbai.policies.gaussian.pswse import PSWSE
 from jaxbai.policies.gaussian.successive import SuccessiveElimination
 from jaxbai.policies.gaussian.wtcs import WTCS
+from jaxbai.policies.race.policy import Race
 from jaxbai.policies.ratio.betting import Betting
 from jaxbai.policies.ratio.genie import GenieAided
 from jaxbai.policies.ratio.seug import SEUG, SEUGV
@@ -22,5 +23,6 @@ __all__ = [
     "Elimination",
     "GenieAided",
     "PacedElimination",
+    "Race",
     "SuccessiveElimination",
 ]

@@ -42,6 +42,8 @@ class Batched(Policy):
 
     def check(self, problem: Problem) -> None:
         self.check_fields()
+        if self.policy.paired:
+            raise ValueError("a race makes its own batches: use jb.Race(batch=n)")
         self.policy.check(problem)
 
     def prepare(self, problem: Problem) -> Self:

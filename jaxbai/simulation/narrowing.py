@@ -23,6 +23,7 @@ from jaxbai.policies import (
     Elimination,
     GenieAided,
     PacedElimination,
+    Race,
     SuccessiveElimination,
 )
 
@@ -41,6 +42,8 @@ def narrowing_for(setups: Signature) -> Narrowing | None:
         return None
     policy, state = _unbatched(setup.policy, run_shapes(setups).states.policy)
     base = next(kind for kind in type(policy).__mro__ if kind.__module__.startswith("jaxbai."))
+    if type(policy) is Race:
+        return None if policy.pair_tests else Narrowing()
     if type(policy) is GenieAided:
         return Narrowing(_genie_compares)
     replaced = _replaced_methods(policy, base)

@@ -82,8 +82,8 @@ class Trace(NamedTuple):
 
     Attributes:
         rounds: The round of each step. One round may take several steps.
-        pulled: Which arms the step pulled.
-        rewards: What they returned, and NaN for the others.
+        pulled: Which arms the step pulled, or for a batch, how often.
+        rewards: What they returned, or for a batch its mean, and NaN for the others.
         costs: The same for the costs, if the goal is a ratio.
         report: The policy's `Report` after each step, if it makes one.
         result: How the run ended, with the arms' labels.
@@ -156,7 +156,7 @@ def _record(setup: Setup, run: Run, length: int) -> tuple[Run, PyTree]:
         run, pull, observation = step(setup, run)
         beliefs = report(setup.policy, setup.problem, run.states.policy, run.clock, pull)
         pull, observation = pull.spread(setup.problem.n_arms, observation)
-        return run, (run.status == RUNNING, (pull.round, pull.mask, observation, beliefs))
+        return run, (run.status == RUNNING, (pull.round, pull.times, observation, beliefs))
 
     blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(record, run)[1])
 

@@ -1,0 +1,1 @@
+"""Races: every active arm is measured on the same task, or in the same batch."""
