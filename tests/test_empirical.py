@@ -26,11 +26,11 @@ SAVED_AS = {
 }
 REFUSED = {
     "line 3: cost is '', not a finite number": CLEAN.replace("1.25", ""),
-    "line 5: cost is '\\$1.25'": "title\n\n" + CLEAN.replace("1.25", "$1.25"),
+    "line 5: cost is '~1.25'": "title\n\n" + CLEAN.replace("1.25", "~1.25"),
     "line 4: cost is 'nan'": CLEAN.replace("\n007,0,1.25", "\n\n007,0,nan"),
     "line 5: cost is 'x'": CLEAN.replace("\n", ',"two\nlines"\n').replace("1.25", "x"),
     "line 3: 4 fields, but the header has 3": CLEAN.replace("1.25", "1,25"),
-    "line 3: 2 fields": CLEAN.replace(",1.25", ""),
+    "line 3: cost is ''": CLEAN.replace(",1.25", ""),
     "line 3: .*stray quotation mark": CLEAN.replace("007,0", '"007,0'),
     "line 3: model is '', but every row needs an arm": CLEAN.replace("007,0", ",0"),
     "line 4: model is 'na', but 'NA' elsewhere": CLEAN.replace("NA,0", "na,0"),
