@@ -52,13 +52,11 @@ def needs(table: pd.DataFrame, delta: float, cost_column: str | None) -> str:
     for measure, name in names.items():
         shown[name] = list(map(_interval, table[measure], table[f"{measure}_se"]))
     shown["wrong"] = [
-        f"{row.error_rate:.2g} (≤ {row.error_high:.2g})" for row in table.itertuples()
+        f"{row.error_rate:.2g} (<= {row.error_high:.2g})" for row in table.itertuples()
     ]
     shown["cut off"] = [f"{share:.2g}" for share in table["cut_off"]]
-    title = (
-        f"To find it with δ = {delta:g} (means of {table['runs'][0]:,} runs, with 95% intervals):"
-    )
-    return f"{title}\n{shown.to_string(index=False)}"
+    basis = f"means of {table['runs'][0]:,} runs, with 95% intervals"
+    return f"To find it with delta = {delta:g} ({basis}):\n{shown.to_string(index=False)}"
 
 
 def _interval(mean: float, error: float) -> str:

@@ -5,6 +5,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from jaxbai.storage.files import require_writable
+
 NAMES = {
     "decaying": "the four experiments of the decreasing-variance paper",
     "ratio": "the three figures of the reward-to-cost paper",
@@ -29,7 +31,10 @@ def _reproduce(options: Namespace) -> None:
     if options.seeds is not None and options.seeds < 1:
         raise ValueError(f"--seeds must be at least 1; got {options.seeds}")
     options.out.mkdir(parents=True, exist_ok=True)
-    for name in options.names or NAMES:
+    names = options.names or NAMES
+    for name in names:
+        require_writable(options.out / f"{name}.csv")
+    for name in names:
         module = import_module(f"jaxbai.reproduce.{name}")
         seeds = module.SEEDS if options.seeds is None else options.seeds
         for path in module.reproduce(options.out, seeds):

@@ -9,6 +9,7 @@ import jaxbai as jb
 from jaxbai.cli import options as shared
 from jaxbai.core.bandit import Bandit
 from jaxbai.simulation.batch import Batch
+from jaxbai.storage.files import require_writable
 
 _POLICIES = f"policies: {shared.POLICY_NAMES}. WTCS and GenieAided are told the true gaps."
 _EPILOG = f"""{fill(_POLICIES, 90)}
@@ -19,12 +20,15 @@ examples:
   jaxbai run TopTwo Betting --means 0.3,0.2,0.2 --bernoulli --batch 100
   jaxbai run --csv runs.csv --arm model --reward resolved --cost dollars --delta 0.05
 """
-_FILE_OPTIONS = ("arm", "reward", "cost", "weight", "rewards", "costs", "decimal", "encoding")
+_FILE_OPTIONS = (
+    *("arm", "reward", "cost", "weight", "count", "rewards", "costs"),
+    *("decimal", "encoding", "totals", "repeated"),
+)
 _MODEL_OPTIONS = ("means", "sigma", "decay", "bernoulli", "cost_means")
 
 
 def add_to(commands: Any) -> None:
-    summary = "simulate one or several policies, on means or on a CSV file of past pulls"
+    summary = "simulate one or several policies, on means or on a file of past pulls"
     parser = commands.add_parser(
         "run",
         help=summary,
@@ -47,11 +51,22 @@ def add_to(commands: Any) -> None:
     )
 
     file = parser.add_argument_group("or the arms from a file, with a row for each past pull")
-    file.add_argument("--csv", type=Path, metavar="FILE")
+    file.add_argument(
+        "--csv",
+        "--file",
+        type=Path,
+        metavar="FILE",
+        help="CSV, or by its extension Parquet, JSON Lines, Excel or a compressed file",
+    )
     file.add_argument("--arm", metavar="COLUMN", help="which arm was pulled")
     file.add_argument("--reward", metavar="COLUMN", help="what it returned")
     file.add_argument("--cost", metavar="COLUMN", help="what it cost; the goal is then the ratio")
     file.add_argument("--weight", metavar="COLUMN", help="how many times the row occurred")
+    file.add_argument(
+        "--count",
+        metavar="COLUMN",
+        help="the reward is the total, or the rate, of this many pulls of 0 or 1",
+    )
     for name in ("rewards", "costs"):
         file.add_argument(
             f"--{name}",
@@ -64,6 +79,15 @@ def add_to(commands: Any) -> None:
         "--decimal", metavar="MARK", help="'.' or ',', where the file leaves it in doubt"
     )
     file.add_argument("--encoding", help="such as cp1252 or utf-16 (default: utf-8)")
+    file.add_argument(
+        "--totals", choices=("skip", "keep"), help="what to do with rows that look like totals"
+    )
+    file.add_argument(
+        "--repeated",
+        action="store_true",
+        default=None,
+        help="--weight counts repeated rows, though the rewards look like rates",
+    )
 
     shared.add_settings(parser)
     work = parser.add_argument_group("the simulation")
@@ -92,27 +116,35 @@ def _run(options: Namespace) -> None:
     }
     for policy in policies.values():  # Refuse a misfit before the others have spent any time.
         Batch(policy, bandit, **settings)
-    if options.out and options.csv and options.out.resolve() == options.csv.resolve():
-        raise ValueError(f"--out would overwrite the data in {options.csv}")
+    checkpoints = {name: _checkpoint(options.checkpoint, name) for name in policies}
+    if options.out:
+        require_writable(options.out)
+        if options.csv and options.out.exists() and options.out.samefile(options.csv):
+            raise ValueError(f"--out would overwrite the data in {options.csv}")
 
     print(report.arms(bandit), flush=True)
     summaries = {
-        name: jb.summarize(
-            policy, bandit, checkpoint=_checkpoint(options.checkpoint, name), **settings
-        )
+        name: jb.summarize(policy, bandit, checkpoint=checkpoints[name], **settings)
         for name, policy in policies.items()
     }
     table = report.joined(summaries, bandit)
-    print(report.needs(table, options.delta, options.cost))
-    if options.out:
-        report.write(table, options.out)
+    try:  # Neither the file nor the printout is lost for a fault in the other.
+        if options.out:
+            report.write(table, options.out)
+    finally:
+        print(report.needs(table, options.delta, options.cost))
 
 
 def _checkpoint(folder: Path | None, policy: str) -> Path | None:
     if folder is None:
         return None
+    if folder.is_file():
+        raise ValueError(f"--checkpoint takes a folder, but {folder} is a file")
     folder.mkdir(parents=True, exist_ok=True)
-    return folder / f"{policy.lower().replace(':', '-')}.npz"
+    path = folder / f"{policy.lower().replace(':', '-')}.npz"
+    if not path.is_file():  # A finished checkpoint is only read.
+        require_writable(path)
+    return path
 
 
 def _refuse(options: Namespace, names: tuple[str, ...], reason: str) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import jaxbai as jb
 from jaxbai.cli import options as shared
+from jaxbai.storage.files import require_writable
 
 _EXAMPLES = """examples:
   jaxbai tune PSWSE --means 2,1.5,1,0.5,0 --sigma 10 --decay 1
@@ -39,9 +40,13 @@ def _tune(options: Namespace) -> None:
     bandit = shared.gaussian(options, shared.means(options))
     over = options.over and ",".join(options.over).split(",")
     policy = shared.parse_policy(options.policy, bandit)
+    if options.history:
+        require_writable(options.history)
     tuned = jb.tuning.tune(
         policy, bandit, over=over, seeds=options.seeds, **shared.settings(options)
     )
-    print(tuned)
-    if options.history:
-        tuned.history.to_csv(options.history, index=False)
+    try:  # Neither the file nor the printout is lost for a fault in the other.
+        if options.history:
+            tuned.history.to_csv(options.history, index=False)
+    finally:
+        print(tuned)
