@@ -1,7 +1,9 @@
 """Summaries, checkpoints, stored results, and several devices or processes."""
 
 import os
+import shutil
 import socket
+import stat
 import subprocess
 import sys
 
@@ -12,6 +14,7 @@ import pytest
 from cases import DEFAULT, ROOT, SHUFFLED, assert_same_runs
 
 import jaxbai as jb
+from jaxbai.simulation import memory
 from jaxbai.simulation import summarize as summarizing
 
 SWEEP = {
@@ -40,10 +43,10 @@ def test_a_killed_job_resumes_to_the_same_summary(tmp_path, monkeypatch):
     path = tmp_path / "job.npz"
     code = f"""
 import os, jaxbai as jb
-from jaxbai.simulation import summarize as summarizing
+from jaxbai.simulation import checkpoint, summarize as summarizing
 summarizing._FIRST_SEGMENT = 7000
-write = summarizing.write_archive
-summarizing.write_archive = lambda *arguments: (write(*arguments), os._exit(9))
+write = checkpoint.write_archive
+checkpoint.write_archive = lambda *arguments: (write(*arguments), os._exit(9))
 bandit = jb.Gaussian([2, 1.5, 1, 0.5, 0], 10, 1)
 jb.summarize(jb.PSWSE(), bandit, checkpoint={str(path)!r}, **{SWEEP})
 """
@@ -68,6 +71,99 @@ jb.summarize(jb.PSWSE(), bandit, checkpoint={str(path)!r}, **{SWEEP})
     resumed = jb.summarize(jb.PSWSE(), DEFAULT, checkpoint=path, **SWEEP)
     assert simulated == [range(7000, 15_000)]
     pd.testing.assert_frame_equal(resumed, expected, check_exact=True)
+
+
+def interrupt(monkeypatch, *arguments, **settings):
+    """Leave a checkpoint of the first segment."""
+    tally = summarizing._tally
+
+    def first_only(batch, runs, bar):
+        if runs.start:
+            raise KeyboardInterrupt
+        return tally(batch, runs, bar)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(summarizing, "_tally", first_only)
+        with pytest.raises(KeyboardInterrupt):
+            jb.summarize(*arguments, **settings)
+
+
+def own_policy(width):
+    """Policies of one name and the same fields, as before and after an edit."""
+
+    class Mine(jb.SuccessiveElimination):
+        def radius(self, *arguments):
+            return width * super().radius(*arguments)
+
+    return Mine()
+
+
+def test_a_checkpoint_notices_a_changed_rule(tmp_path, monkeypatch, short_segments):
+    path, before, after = tmp_path / "job.npz", own_policy(1.0), own_policy(1.001)
+    interrupt(monkeypatch, before, DEFAULT, seeds=4000, checkpoint=path)
+    content = path.read_bytes()
+    with pytest.raises(ValueError, match=r"job\.npz was begun with another rule"):
+        jb.summarize(after, DEFAULT, seeds=4000, checkpoint=path)
+    assert path.read_bytes() == content
+    table = jb.summarize(before, DEFAULT, seeds=4000, checkpoint=path)
+    pd.testing.assert_frame_equal(jb.summarize(after, DEFAULT, seeds=4000, checkpoint=path), table)
+
+
+def test_unfinished_stored_checkpoints(tmp_path):
+    def resume(name):
+        shutil.copy(ROOT / "tests/stored" / name, tmp_path / name)
+        with jax.enable_x64(False):
+            return jb.summarize(jb.WTCS(0.5), DEFAULT, seeds=4000, checkpoint=tmp_path / name)
+
+    assert resume("checkpoint-2.npz")[["runs", "cost"]].values.tolist() == [[4000, 493]]
+    with pytest.raises(ValueError, match="unfinished checkpoint of another version"):
+        resume(name := "checkpoint-1-unfinished.npz")
+    assert (tmp_path / name).read_bytes() == (ROOT / "tests/stored" / name).read_bytes()
+
+
+def test_a_bad_checkpoint_path_is_found_before_the_work(tmp_path, compilations):
+    for path in (tmp_path / "absent/job.npz", tmp_path):
+        with pytest.raises(OSError, match="cannot write"):
+            jb.summarize(jb.LUCB(), jb.Gaussian(np.arange(7)), checkpoint=path)
+    assert not compilations
+
+
+def test_saving_takes_the_longest_name_and_syncs_the_folder(tmp_path, monkeypatch):
+    path, synced = tmp_path / ("x" * 255), []
+    monkeypatch.setattr(
+        os,
+        "fsync",
+        lambda file: synced.append((stat.S_ISDIR(os.fstat(file).st_mode), path.exists())),
+    )
+    jb.Result.load(ROOT / "tests/stored/result-1.npz").save(path)
+    assert synced == [(False, False), (True, True)]
+    assert list(tmp_path.iterdir()) == [path]
+
+
+CGROUPS = {
+    "0::/job/step": {
+        "job/step/memory.max": "max",
+        "job/memory.max": "900000000",
+        "job/memory.current": "800000000",
+        "job/memory.stat": "anon 7\ninactive_file 50000000",
+    },
+    "5:cpu:/other\n4:memory:/docker/abc": {
+        "memory/memory.limit_in_bytes": "900000000",
+        "memory/memory.usage_in_bytes": "800000000",
+        "memory/memory.stat": "total_inactive_file 50000000",
+    },
+}
+
+
+@pytest.mark.parametrize("membership", CGROUPS, ids=["v2", "v1"])
+def test_run_keeps_within_a_container(membership, tmp_path, monkeypatch):
+    for name, text in (CGROUPS[membership] | {"own": membership}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(memory, "_MEMBERSHIP", tmp_path / "own")
+    with pytest.raises(ValueError, match=r"half of the 0\.15 GB that is free"):
+        jb.run(jb.WTCS(0.5), DEFAULT, seeds=5_000_000)
 
 
 def test_another_file_is_never_taken_for_a_checkpoint(tmp_path):
@@ -125,6 +221,21 @@ if address:
 import jaxbai as jb
 arguments = jb.PSWSE(), jb.Gaussian([2, 1.5, 1, 0.5, 0], 10, 1)
 settings = {"delta": [0.1, 0.01, 0.001], "seeds": 11_111}
+if address:
+    rank = int(address[1])
+    for call, own, message in (
+        (jb.run, {"key": rank}, "different settings (key)"),
+        (jb.summarize, {"sample_cost": rank}, "different settings (sample_cost)"),
+        (jb.run, {"max_samples": -rank or 1000}, "max_samples must be"),
+        ([jb.run, jb.summarize][rank], {}, "different settings (function"),
+        (jb.summarize, {"checkpoint": out + "/absent/job.npz"}, "there is no folder"),
+    ):
+        try:
+            call(*arguments, **settings, **own)
+        except (ValueError, OSError) as error:
+            assert message in str(error), error
+        else:
+            sys.exit(f"accepted {own}")
 jb.run(*arguments, **settings).save(out + ".npz")
 table = jb.summarize(*arguments, **settings, checkpoint=out + "-checkpoint.npz")
 table.to_json(out + ".json", double_precision=15)
