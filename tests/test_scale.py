@@ -109,6 +109,23 @@ def test_a_checkpoint_notices_a_changed_rule(tmp_path, monkeypatch, short_segmen
     pd.testing.assert_frame_equal(jb.summarize(after, DEFAULT, seeds=4000, checkpoint=path), table)
 
 
+def test_a_checkpoint_notices_a_changed_bandit(tmp_path, monkeypatch, short_segments):
+    def own_bandit(sigma):
+        class Mine(jb.Bandit):
+            means: jb.Array = jb.field(per_arm=True)
+
+            def sample(self, state, round, rng):
+                return state, self.means + sigma * rng.normal(self.means.shape)
+
+        return Mine([1.0, 0.0])
+
+    policy = jb.SuccessiveElimination()
+    settings = {"assume": jb.GaussianNoise(1), "seeds": 4000, "checkpoint": tmp_path / "job.npz"}
+    interrupt(monkeypatch, policy, own_bandit(1.0), **settings)
+    with pytest.raises(ValueError, match="another rule"):
+        jb.summarize(policy, own_bandit(0.99), **settings)
+
+
 def test_unfinished_stored_checkpoints(tmp_path):
     def resume(name):
         shutil.copy(ROOT / "tests/stored" / name, tmp_path / name)

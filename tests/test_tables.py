@@ -29,7 +29,7 @@ def file(tmp_path):
 
 def means(path, reward="sales", **options):
     bandit = jb.Empirical.from_csv(path, arm="page", reward=reward, **options)
-    return dict(zip(bandit.labels, (bandit.means.reward + bandit.offset).round(9), strict=True))
+    return dict(zip(bandit.labels, bandit.means.round(9), strict=True))
 
 
 @pytest.mark.parametrize(
@@ -118,7 +118,7 @@ def test_invisible_marks_make_no_arms(file):
 def test_percentages_and_currencies(file):
     path = FILES / "percent-and-currency.csv"
     bandit = jb.Empirical.from_csv(path, arm="page", reward="share", cost="price")
-    np.testing.assert_allclose(bandit.means, [[0.15, 0.4], [0.15, 0.25]])
+    np.testing.assert_allclose(bandit.averages, [[0.15, 0.4], [0.15, 0.25]])
     path = file("page;sales / a;1.234,50 € / b;-€2,5 / c;(3,25 €) / d;0")
     assert means(path) == {"a": 1234.5, "b": -2.5, "c": -3.25, "d": 0}
 
@@ -161,7 +161,7 @@ def test_rates_with_weights_name_both_readings(file):
 def test_counts_are_pulls_of_zero_or_one():
     frame = pd.DataFrame({"a": list("xyxz"), "r": [3, 0, 4, 5], "n": [10, 7, 30, 5]})
     bandit = jb.Empirical.from_frame(frame, arm="a", reward="r", count="n")
-    assert bandit.means.reward.tolist() == [7 / 40, 0, 1]
+    assert bandit.means.tolist() == [7 / 40, 0, 1]
     assert bandit.rows.reward.tolist() == [0, 1, 0, 1]
     assert not bandit.rewards.from_data
     for change, message in (

@@ -4,6 +4,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -14,13 +15,14 @@ from jaxbai.core.job import require_noise_models
 from jaxbai.core.noise import Bounded
 from jaxbai.core.pull import Observation
 from jaxbai.core.rng import Rng
-from jaxbai.numerics.arrays import Array
+from jaxbai.numerics.arrays import Array, PyTree
 from jaxbai.numerics.tree import field
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from jaxbai.tables.pulls import Pulls
+    from jaxbai.tables.table import Totals
 
 
 class Empirical(SeparableBandit):
@@ -44,7 +46,7 @@ class Empirical(SeparableBandit):
     n_rows: Array = field(per_arm=True)
     rows: Observation = field(table=True)
     # With weights: for each row, the least random word that picks it, and a bisection's depth.
-    thresholds: Array = field(table=True)
+    thresholds: Array | None = field(table=True)
     depth: int = field(static=True)
     names: tuple[Any, ...] | None = field(note=True)
     minimize: bool = field(default=False, static=True)
@@ -61,8 +63,11 @@ class Empirical(SeparableBandit):
         reward: str,
         cost: str | None = None,
         weight: str | None = None,
+        count: str | None = None,
         rewards: Bounded | None = None,
         costs: Bounded | None = None,
+        totals: "Totals" = None,
+        repeated: bool = False,
         decimal: str | None = None,
         encoding: str = "utf-8",
         minimize: bool = False,
@@ -70,20 +75,21 @@ class Empirical(SeparableBandit):
         """Read a file with a row for each past pull. docs/your-data.md says what it may look like.
 
         Args:
+            path: CSV or, by its extension, Parquet, JSON Lines, Excel or a compressed file.
             arm, reward, cost, weight: Column names. `weight` counts repeated rows.
+            count: A column name. The reward is the total, or the rate, of so many pulls of 0 or 1.
             rewards, costs: Their bounds. Left out, the data's range serves, for simulation only.
+            totals: Whether to "skip" or "keep" rows that look like totals, instead of refusing.
+            repeated: Says that `weight` counts repeated rows, where the rewards look like rates.
             decimal: "." or ",", where the file leaves it in doubt.
             minimize: Whether the lowest mean is the best.
         """
         from jaxbai.tables.pulls import read_pulls  # pandas is slow to import
-        from jaxbai.tables.sources import csv_table
 
-        if decimal not in (None, ".", ","):
-            raise ValueError(f"decimal must be '.' or ','; got {decimal!r}")
-        table, marks = csv_table(Path(path), _columns(arm, reward, cost, weight, costs), encoding)
-        return cls._of(
-            read_pulls(table, decimal or marks, {"reward": rewards, "cost": costs}), minimize
-        )
+        numbers = {"reward": reward, "cost": cost, "weight": weight, "count": count}
+        stated = {"reward": rewards, "cost": costs}
+        form = {"totals": totals, "decimal": decimal, "encoding": encoding}
+        return cls._of(read_pulls(Path(path), arm, numbers, stated, repeated, **form), minimize)
 
     @classmethod
     def from_frame(
@@ -94,48 +100,48 @@ class Empirical(SeparableBandit):
         reward: Any,
         cost: Any = None,
         weight: Any = None,
+        count: Any = None,
         rewards: Bounded | None = None,
         costs: Bounded | None = None,
+        totals: "Totals" = None,
+        repeated: bool = False,
         minimize: bool = False,
     ) -> Self:
-        """The same from a pandas DataFrame."""
-        from jaxbai.tables.pulls import read_pulls
-        from jaxbai.tables.sources import frame_table
+        """The same from a pandas DataFrame, whose labels are taken as they are."""
+        import pandas as pd
 
-        table = frame_table(df, _columns(arm, reward, cost, weight, costs))
-        return cls._of(read_pulls(table, ".", {"reward": rewards, "cost": costs}), minimize)
+        from jaxbai.tables.pulls import read_pulls
+
+        if not isinstance(df, pd.DataFrame):
+            raise TypeError(f"expected a pandas DataFrame; got {type(df).__name__}")
+        numbers = {"reward": reward, "cost": cost, "weight": weight, "count": count}
+        stated = {"reward": rewards, "cost": costs}
+        return cls._of(read_pulls(df, arm, numbers, stated, repeated, totals=totals), minimize)
 
     @classmethod
     def _of(cls, pulls: "Pulls", minimize: bool) -> Self:
-        arm, weight, bounds = pulls.arm, pulls.weight, pulls.bounds
-        offset = np.float64(0) if "cost" in bounds else bounds["reward"].low
-        rows = Observation(pulls.values["reward"] - offset, pulls.values.get("cost"))
-        n_rows, totals = np.bincount(arm), np.bincount(arm, weight)
-        first_row = np.cumsum(n_rows) - n_rows
-        share = weight / totals[arm]
-        means = Observation(
-            *(None if x is None else np.bincount(arm, weight * x) / totals for x in rows)
-        )
-        thresholds, depth = None, 0
-        if (weight != weight[0]).any():
-            before = np.cumsum(share) - share
-            thresholds = (
-                ((before - before[first_row][arm]) * 2.0**32).clip(0, 2**32 - 1).astype(np.uint32)
-            )
-            depth = int(n_rows.max() - 1).bit_length()
-        noises = bounds["reward"], bounds.get("cost")
-        require_noise_models(*noises, minimize)
+        rewards, costs = pulls.bounds["reward"], pulls.bounds.get("cost")
+        require_noise_models(rewards, costs, minimize)
+        offset = rewards.low if costs is None else np.float64(0)
+        pulls.values["reward"] -= offset  # in place, since it can be twice as large as the file
+        n_rows, thresholds = pulls.arms.sums().astype(int), pulls.thresholds()
+        rows: PyTree = pulls.values
+        averages: PyTree = {role: pulls.means(values) for role, values in rows.items()}
+        arrays: PyTree = {  # They stay on the host, in float64, until a job needs them.
+            "offset": offset,
+            "averages": Observation(**averages),
+            "first_row": np.cumsum(n_rows) - n_rows,
+            "n_rows": n_rows,
+            "rows": Observation(**rows),
+            "thresholds": thresholds,
+        }
         return cls(
-            offset,
-            *noises,
-            means,
-            first_row,
-            n_rows,
-            rows,
-            thresholds,
-            depth,
-            pulls.labels,
-            bool(minimize),
+            **arrays,
+            rewards=rewards,
+            costs=costs,
+            depth=0 if thresholds is None else int(n_rows.max() - 1).bit_length(),
+            names=pulls.arms.names,
+            minimize=bool(minimize),
         )
 
     def __repr__(self) -> str:
@@ -164,11 +170,10 @@ class Empirical(SeparableBandit):
     @property
     def xi(self) -> Array:
         """The ratio paper's gap of each arm, on data divided by their upper bounds."""
-        if self.costs is None:
+        reward, cost = self.averages
+        if self.costs is None or cost is None:
             raise ValueError("xi belongs to ratios, and these data have no cost column")
-        return ratio_gaps(
-            self.averages.reward / self.rewards.high, self.averages.cost / self.costs.high
-        )
+        return ratio_gaps(reward / self.rewards.high, cost / self.costs.high)
 
     def inputs(self) -> dict[str, Input]:
         return {}
@@ -187,9 +192,7 @@ class Empirical(SeparableBandit):
                 position = jnp.where(
                     self.thresholds[self.first_row + further] <= word, further, position
                 )
-        return None, Observation(
-            *(None if x is None else x[self.first_row + position] for x in self.rows)
-        )
+        return None, jax.tree.map(lambda column: column[self.first_row + position], self.rows)
 
 
 def _below(word: Array, count: Array) -> Array:
@@ -197,14 +200,3 @@ def _below(word: Array, count: Array) -> Array:
     (a, b), (c, d) = ((x >> 16, x & 0xFFFF) for x in (word, count))
     middle = a * d + (b * d >> 16)
     return a * c + (middle >> 16) + ((middle & 0xFFFF) + b * c >> 16)
-
-
-def _columns(
-    arm: Any, reward: Any, cost: Any, weight: Any, costs: Bounded | None
-) -> dict[str, Any]:
-    if costs is not None and cost is None:
-        raise ValueError("costs gives the bounds of a cost column, but cost names none")
-    optional = {
-        role: name for role, name in (("cost", cost), ("weight", weight)) if name is not None
-    }
-    return {"arm": arm, "reward": reward} | optional

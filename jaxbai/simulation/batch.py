@@ -18,6 +18,7 @@ from jaxbai.engine.driver import Driver
 from jaxbai.engine.layout import choose_layout, instances_last, run_shapes, signature
 from jaxbai.engine.seeds import Seeds
 from jaxbai.numerics.arrays import ArrayLike, HostArray, is_traced
+from jaxbai.simulation.hosts import failing_together
 from jaxbai.simulation.keep import LEADER_AT, Keep, statistics_for
 from jaxbai.simulation.narrowing import narrowing_for
 from jaxbai.simulation.result import Result
@@ -26,6 +27,7 @@ from jaxbai.simulation.result import Result
 class Batch:
     """Every run that a call asks for. Nothing compiles until `simulate`."""
 
+    @failing_together()
     def __init__(
         self,
         policy: Policy,

@@ -73,7 +73,8 @@ class Checkpoint:
                 f"{self._path} is an unfinished checkpoint of another version, and cannot show "
                 f"that the policy's rule is still the same: {cure}"
             )
-        changed = np.count_nonzero(~np.isclose(stored, self._probes, 1e-5, 0, True).all(axis=1))
+        same = np.isclose(stored, self._probes, rtol=1e-5, atol=0, equal_nan=True)
+        changed = np.count_nonzero(~same.all(axis=1))
         if changed > _FLIPS_ALLOWED:
             raise ValueError(
                 f"{self._path} was begun with another rule for the policy or the bandit, since "
@@ -87,8 +88,7 @@ class Checkpoint:
         rows: dict[int, HostArray] = {}
 
         def deliver(numbers: range, instance: HostArray, ended: Result) -> None:
-            spend = np.zeros(len(numbers)) if ended.spend is None else ended.spend
-            outcomes = ended.arm, ended.correct, ended.status, ended.rounds, ended.samples, spend
+            outcomes = ended.arm, ended.correct, ended.samples, *ended.measures().values()
             rows.update(zip(numbers, np.array(outcomes, float).T, strict=True))
 
         last = max(0, n_runs - _PROBES_A_PLACE)

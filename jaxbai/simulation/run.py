@@ -6,15 +6,15 @@ from typing import Any
 
 import jax
 import numpy as np
-import psutil
 
 from jaxbai.core.bandit import Bandit
 from jaxbai.core.job import Assumption
 from jaxbai.core.policy import Policy
 from jaxbai.numerics.arrays import ArrayLike, HostArray
 from jaxbai.simulation.batch import Batch, progress_bar
-from jaxbai.simulation.hosts import exchange, own_share, shares
+from jaxbai.simulation.hosts import exchange, failing_together, own_share, require_same_job, shares
 from jaxbai.simulation.keep import Keep
+from jaxbai.simulation.memory import require_memory
 from jaxbai.simulation.result import Result
 
 
@@ -77,7 +77,9 @@ def collect(batch: Batch, progress: bool | None) -> Result:
     """Every run of a batch, in memory."""
     runs = range(batch.seeds.n_runs)
     blanks, structure = jax.tree.flatten(batch.blank_result())
-    _require_memory(len(runs), sum(x.itemsize * math.prod(x.shape[1:]) for x in blanks))
+    require_same_job(batch.settings | {"function": "run"})
+    with failing_together():
+        require_memory(len(runs), sum(x.itemsize * math.prod(x.shape[1:]) for x in blanks))
     columns = [np.empty((len(runs), *x.shape[1:]), x.dtype) for x in blanks]
 
     def fill(numbers: range, parts: Sequence[HostArray]) -> None:
@@ -95,13 +97,3 @@ def collect(batch: Batch, progress: bool | None) -> Result:
     return jax.tree.unflatten(structure, shaped).replace(
         inputs=batch.inputs, labels=batch.job.setup.bandit.labels, settings=batch.settings
     )
-
-
-def _require_memory(n_runs: int, bytes_a_run: int) -> None:
-    needed = n_runs * bytes_a_run
-    if needed > 2**27 and needed > (free := psutil.virtual_memory().available) / 2:
-        raise ValueError(
-            f"the result of {n_runs:,} runs would take {needed / 1e9:,.1f} GB, over half of the "
-            f"{free / 1e9:,.1f} GB that is free: jb.summarize takes the same arguments, and "
-            "constant memory"
-        )

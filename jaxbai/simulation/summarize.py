@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -14,11 +13,11 @@ from jaxbai.core.job import Assumption
 from jaxbai.core.policy import Policy
 from jaxbai.numerics.arrays import ArrayLike, HostArray
 from jaxbai.simulation.batch import Batch, progress_bar
-from jaxbai.simulation.hosts import exchange, own_share
+from jaxbai.simulation.checkpoint import Checkpoint
+from jaxbai.simulation.hosts import exchange, own_share, require_same_job
 from jaxbai.simulation.keep import Keep
 from jaxbai.simulation.tally import Tally
-from jaxbai.storage.describing import describe, digest
-from jaxbai.storage.files import AnyPath, read_archive, reading, write_archive
+from jaxbai.storage.files import AnyPath
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -73,7 +72,8 @@ def summarize(
         if getattr(value, "ndim", None) != 1:
             raise ValueError(f"a summary keeps only one number a run: use jb.run to keep {name!r}")
     names = list(blank.measures())
-    file = None if checkpoint is None else _Checkpoint(Path(checkpoint), batch.settings)
+    require_same_job(batch.settings | {"function": "summarize", "checkpoint": bool(checkpoint)})
+    file = None if checkpoint is None else Checkpoint(checkpoint, batch)
     tallies = file.read() if file else []
     done = sum(int(tally.runs.sum()) for tally in tallies)
     runs, length = range(batch.seeds.n_runs), _FIRST_SEGMENT
@@ -98,33 +98,3 @@ def _tally(batch: Batch, runs: range, bar: tqdm) -> Sequence[HostArray]:
     chunks: list[Tally] = []
     batch.simulate(runs, lambda _, instance, result: chunks.append(Tally.of(instance, result)), bar)
     return Tally.merge(chunks) if chunks else ()
-
-
-class _Checkpoint:
-    """The tally of the first so many runs. Only the first process touches the file."""
-
-    def __init__(self, path: Path, settings: dict[str, Any]) -> None:
-        self.path = path
-        self.digests = {name: digest(describe(value)) for name, value in settings.items()}
-        self.digests["float64"] = str(jax.enable_x64.value)
-
-    def read(self) -> list[Tally]:
-        stored: Sequence[HostArray] = ()
-        if jax.process_index() == 0 and self.path.exists():
-            with reading(self.path, "checkpoint"):
-                about, arrays = read_archive(self.path, "checkpoint")
-                others = [
-                    name for name, value in self.digests.items() if about["digests"][name] != value
-                ]
-                stored = Tally(**arrays)
-            if others:
-                raise ValueError(
-                    f"{self.path} is a checkpoint of other settings ({', '.join(others)}): "
-                    "repeat those, or name another file"
-                )
-        stored = exchange(stored)[0]
-        return [Tally(*stored)] if stored else []
-
-    def write(self, tally: Tally) -> None:
-        if jax.process_index() == 0:
-            write_archive(self.path, "checkpoint", {"digests": self.digests}, tally._asdict())
