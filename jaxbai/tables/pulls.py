@@ -80,7 +80,6 @@ def read_pulls(
     if "count" in table:
         return _from_counts(table, stated["reward"] or Bounded(0, 1))
 
-    arms = table.labels["arm"]
     counted = _counted(table, "weight") if "weight" in table else np.ones(len(table), bool)
     if "weight" in table and not repeated:
         refuse_rates(table)
@@ -88,14 +87,10 @@ def read_pulls(
     bounds = {role: _bounds(table, role, counted, stated[role]) for role in roles}
 
     grouped, columns = _group_by_arm(table, counted)
+    del table, counted  # The next step takes the most memory.
     values = {role: columns.pop(role)[:] for role in roles}
     for role, column in values.items():
         column.clip(bounds[role].low, bounds[role].high, out=column)
-    if "cost" in values:
-        free = grouped.sums(values["cost"]) == 0
-        table.require(
-            "cost", ~free[arms.codes], "like every cost of its arm, so that arm has no ratio"
-        )
     return Pulls(grouped, columns.get("weight"), values, bounds)
 
 
@@ -151,6 +146,11 @@ def _bounds(table: Table, role: str, counted: HostArray, stated: Bounded | None)
     if "cost" in table:
         positive = column.satisfies(lambda x: x.clip(limits.low, limits.high) >= 0)
         table.require(role, ~counted | positive, "but a ratio needs values of 0 or more")
+    if role == "cost":
+        arms = table.labels["arm"]
+        paid = arms.sums(counted, column.satisfies(lambda x: x.clip(limits.low, limits.high) > 0))
+        reason = "like every cost of its arm, so that arm has no ratio"
+        table.require(role, (paid > 0)[arms.codes], reason)
     return limits
 
 
