@@ -40,6 +40,7 @@ def read_table(
         totals: Whether to "skip" or "keep" rows that look like totals, which are otherwise refused.
 
     Example:
+        >>> from jaxbai.tables import read_table
         >>> frame = pd.DataFrame({"Page": ["b", "a", "b"], "Sales": ["$1.50", "$2", "$0"]})
         >>> table = read_table(frame, labels={"arm": "page"}, numbers={"reward": "sales"})
         >>> table.labels["arm"].names, table.numbers["reward"][:].tolist()
