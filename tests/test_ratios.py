@@ -5,10 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from cases import ROOT, assert_error_within, assert_same_runs, shared_data
-from scipy import special, stats
+from scipy import stats
 
 import jaxbai as jb
-from jaxbai.policies.ratio import wealth
 from jaxbai.reproduce.ratio import INSTANCES, ratio_bandit
 
 REFERENCE = pd.read_csv(ROOT / "tests/reference/ratio-reference.csv")
@@ -33,8 +32,8 @@ def test_the_reference_and_the_gain_of_betting(variance):
         assert (pulls["Betting"] < pulls["GenieAided"]).all()
         assert (pulls["Betting"] > jb.bounds.samples(bandit, [0.1, 0.01]).ravel()).all()
         gains += list(pulls["SEUGV"] / pulls["Betting"])
-    assert min(gains) >= 4
-    assert stats.gmean(gains) >= 5
+    assert min(gains) >= 7
+    assert stats.gmean(gains) >= (10 if variance == "bernoulli" else 9)
 
 
 # Mean rewards, then mean costs.
@@ -94,41 +93,71 @@ def test_betting_brings_back_a_best_arm_that_it_had_beaten():
     assert experiment.best == 0
 
 
-@pytest.mark.parametrize("gaussian", [False, True])
-def test_the_evidence_is_below_the_true_wealth_at_every_share(gaussian):
-    rng, share = np.random.default_rng(0), np.linspace(1e-4, 1 - 1e-4, 1001)[:, None]
-    bets = wealth._SYMMETRIC if gaussian else wealth._BOUNDED
+def test_betting_on_rare_events_and_their_mirror_images():
+    bandit = jb.Bernoulli([[0.003, 0.0], [1.0, 0.997], [1e-4, 0.0], [1.0, 0.9999]])
+    betting, top_two = (
+        jb.run(policy, bandit, seeds=16, max_samples=10**6)
+        for policy in (jb.Betting(), jb.TopTwo())
+    )
+    assert betting.correct.all()
+    assert (betting.samples.mean(-1) < 1.5 * top_two.samples.mean(-1)).all()
 
-    def true_wealth(y, limit):
-        z = np.reshape(bets.stakes, (-1, 1, 1)) * (y if gaussian else y / limit)
-        growth = z - z**2 / 2 if gaussian else np.log1p(z)
-        return special.logsumexp(np.reshape(bets.log_weights, (-1, 1)) + growth.sum(-1), axis=0)
 
-    @jax.jit
-    def evidence(first, second, epsilon):
-        sums = [wealth.Sums(r.sum(), c.sum(), r @ r, r @ c, c @ c) for r, c in (first, second)]
-        bet = *sums, epsilon, None if gaussian else 0.0
-        floor, weakest = wealth.evidence(*bet)
-        cells = jax.vmap(lambda cell: wealth.evidence_in_cell(*bet, cell))(np.arange(32))
-        return floor, wealth.evidence_in_cell(*bet, weakest), cells.min()
+def test_betting_on_ratios_of_rare_events():
+    rare, even = [0.003, 0.001], [0.002, 0.002]
+    means = np.array([(rare, [1, 1]), ([1, 1], rare), (rare, even), ([0.999, 0.997], [0.999] * 2)])
+    result = jb.run(jb.Betting(), ratio_bandit(means.swapaxes(0, 1)), seeds=16, max_samples=10**6)
+    assert result.correct.all()
+    assert result.samples.mean(-1).max() < 100_000
 
-    claims = []
-    for epsilon in (0.0, 0.3) * 10:
-        means = rng.uniform(0.05, 0.95, (2, 2, 1))
-        first, second = (
-            rng.normal(means, 0.3, (2, 2, 60))
-            if gaussian
-            else rng.beta(means, 1 - means, (2, 2, 60))
+
+def test_units_do_not_matter_to_betting_on_gaussians():
+    units = np.array(
+        [(1, 1), (3e6, 3e6), (5e14, 5e14), (4e-15, 4e-15), (5e14, 4e-15), (4e-15, 5e14)]
+    )
+    means = np.array([[1.0, 0.7, 0.2], [0.5, 0.5, 0.5]])
+    sigmas = np.full((2, 8, 1), 0.3)
+    sigmas[:, :6] *= units.T[..., None]
+    means = means[:, None] * sigmas / 0.3
+    # Then costs that are all but fixed, and means of 10³⁰ standard deviations.
+    sigmas[1, 6], sigmas[:, 7], means[:, 7] = 1e-15, 1e-15, 1e15 * means[:, 7]
+    bandit = jb.Ratio(*map(jb.Gaussian, means, sigmas))
+    result = jb.run(jb.Betting(), bandit, seeds=64, max_samples=10**4)
+    assert result.correct.all()
+    pulls = result.samples.mean(-1)
+    np.testing.assert_allclose(pulls[:6], pulls[0], rtol=0.1)
+
+
+def live_ratio_run(policy, rewards, costs, seed):
+    rng, noise = np.random.default_rng(seed), jb.GaussianNoise(0.2)
+    experiment = jb.Experiment(policy, 2, noise, costs=noise, seed=seed)
+    for _ in range(3000):
+        if experiment.done:
+            break
+        experiment.tell(
+            {p.id: rng.normal([rewards[p.arm], costs[p.arm]], 0.2) for p in experiment.ask()}
         )
-        ratio = share / (1 - share) + epsilon
-        other = ratio / (1 + ratio)
-        truth = true_wealth((1 - share) * first[0] - share * first[1], share)
-        truth += true_wealth(other * second[1] - (1 - other) * second[0], 1 - other)
-        floor, at_weakest, least = evidence(first, second, epsilon)
-        claims.append(floor)
-        assert floor <= truth.min() + 1e-3
-        assert floor - 1e-3 <= at_weakest <= least + 1e-3
-    assert max(claims) > 10
+    return experiment.best
+
+
+@pytest.mark.parametrize(
+    ("rewards", "costs"), [([-1, -1.3], [1, 1]), ([-1, -0.5], [2, 0.5]), ([0.1, -0.1], [1, 1])]
+)
+def test_betting_with_negative_mean_rewards(rewards, costs):
+    assert [live_ratio_run(jb.Betting(), rewards, costs, seed) for seed in range(4)] == [0] * 4
+
+
+def test_the_papers_policies_far_from_zero():
+    bandit = ratio_bandit(np.array([[[9e8, 7e8], [9e14, 7e14]], [[3e8, 7e8], [3e14, 7e14]]]), 0.1)
+    for policy in (jb.SEUG(), jb.SEUGV()):
+        assert jb.run(policy, bandit, seeds=64, max_samples=10**4).correct.all()
+
+
+def test_the_genie_keeps_its_guarantee_at_any_variance():
+    # Only the rewards' noise can reorder these ratios, so the bound is nearly tight.
+    means = np.array([[[0.2, 0.0]], [[50.0, 50.0]]])
+    bandit = ratio_bandit(means, np.array([[0.5], [4.0]]))
+    assert_error_within(jb.run(jb.GenieAided(bandit.xi), bandit, delta=1e-3, seeds=500), 1e-3)
 
 
 def test_costs_that_average_zero_or_less_mislead_nobody():

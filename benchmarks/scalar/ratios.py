@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxbai.policies.ratio.wealth import _BOUNDED
+from jaxbai.policies.ratio.wealth import CELLS, IDLE_WEIGHT
 from scalar import compiled
 
 
@@ -81,43 +81,49 @@ def seugv(bandit, delta, sample_cost, horizon):
 
 
 @compiled
-def wealth(sums, share, sign, bets):
-    reward, cost, both = sums[0], sums[1], sums[2]
-    rest = 1 - share
-    scale = max(share if sign > 0 else rest, 1e-12)
-    total = sign * (rest * reward - share * cost) / scale
-    squares = (rest * (rest * reward - 2 * share * both) + share * share * cost) / scale**2
-    value = 0.0
-    for stake, psi, log_weight in bets:
-        value += np.exp(min(max(log_weight + stake * total - psi * squares, -50), 200))
-    return value
+def wealth(wins, losses, both, odds):
+    """The floor on the wealth from betting on Z = odds·win − loss, for counts of 0s and 1s."""
+    total, count = odds * wins - losses, wins + losses - both
+    if total <= 1:
+        return IDLE_WEIGHT
+    payout = (odds * (odds * wins - 2 * both) + losses + total) / (total + count)
+    losses = max(count * payout - total, 0) / (1 + payout)
+    wins = count - losses
+    stake = (total - 1) / (payout * (count + 1))
+    up, down = payout / (1 + stake * payout), 1 / (1 - stake)
+    reach = min(np.sqrt(3 / (wins * up**2 + (losses + 1) * down**2)), stake, 1 - stake)
+    up, down = (reach * up) ** 2, (reach * down) ** 2
+    growth = wins * (np.log(1 + stake * payout) - up * (1 / 6 + 0.1402 * up))
+    growth += losses * (np.log(1 - stake) - down * (1 / 6 + 0.1402 * down))
+    return IDLE_WEIGHT + (1 - IDLE_WEIGHT) * np.exp(min(growth, 200)) * reach / np.sqrt(stake)
 
 
 @compiled
-def beats(leader, rival, bets, needed, cell):
+def beats(leader, rival, needed, cell):
     """The cell that fails the test, starting from the one that failed last; -1 if none does."""
     low = rival[0] / max(rival[0] + rival[1], 1)
-    width = max(leader[0] / max(leader[0] + leader[1], 1) - low, 0) / 32
-    most_above = most_below = 0.0
-    for _ in range(32):
-        above = wealth(leader, low + (cell + 1) * width, 1, bets)
-        below = wealth(rival, low + cell * width, -1, bets)
+    width = (leader[0] / max(leader[0] + leader[1], 1) - low) / CELLS
+    for _ in range(CELLS + 2):
+        above = below = IDLE_WEIGHT
+        if cell <= CELLS:
+            top = low + cell * width
+            above = wealth(leader[0], leader[1], leader[2], (1 - top) / max(top, 1e-14))
+        if cell > 0:
+            bottom = low + (cell - 1) * width
+            below = wealth(rival[1], rival[0], rival[2], bottom / max(1 - bottom, 1e-14))
         if above * below <= needed:
             return cell
-        most_above, most_below = max(most_above, above), max(most_below, below)
-        cell = (cell + 1) % 32
-    most_above = max(most_above, wealth(leader, low, 1, bets))
-    most_below = max(most_below, wealth(rival, low + 32 * width, -1, bets))
-    return -1 if min(most_above, most_below) * np.exp(bets[0, 2]) > needed else cell
+        cell = (cell + 1) % (CELLS + 2)
+    return -1
 
 
 @compiled
-def betting_loop(rng, rewards, costs, bets, needed, out):
+def betting_loop(rng, rewards, costs, needed, out):
     n_arms = len(rewards)
     sums, share, variance = np.empty((n_arms, 3)), np.empty(n_arms), np.empty(n_arms)
     beaten, cells = np.empty(n_arms, np.bool_), np.empty(n_arms, np.int64)
     for run in range(len(out)):
-        sums[:], beaten[:], cells[:], step, leader, rival = 0, False, 16, 0, 0, 0
+        sums[:], beaten[:], cells[:], step, leader, rival = 0, False, CELLS // 2, 0, 0, 0
         while True:
             arm = step
             if step >= n_arms:
@@ -144,18 +150,16 @@ def betting_loop(rng, rewards, costs, bets, needed, out):
             sums[arm, 2] += reward & cost
             r, c, both = sums[arm, 0], sums[arm, 1], sums[arm, 2]
             share[arm] = x = (r + 0.5) / (r + c + 1)
-            variance[arm] = ((1 - x) * ((1 - x) * r - 2 * x * both) + x * x * c + 1) / (
+            variance[arm] = ((1 - x) * ((1 - x) * r - 2 * x * both) + x * x * c + 4) / (
                 r + c + 1
             ) ** 2
             if step >= n_arms:
-                cells[rival] = beats(sums[leader], sums[rival], bets, needed, cells[rival])
+                cells[rival] = beats(sums[leader], sums[rival], needed, cells[rival])
                 beaten[rival] = cells[rival] < 0
             step += 1
         out[run, 0], out[run, 1], out[run, 2] = leader, step, step
 
 
 def betting(bandit, delta, sample_cost, horizon):
-    bets, needed = np.column_stack(_BOUNDED), (bandit.n_arms - 1) / delta
-    return lambda rng, out: betting_loop(
-        rng, bandit.reward.means, bandit.cost.means, bets, needed, out
-    )
+    needed = (bandit.n_arms - 1) / delta
+    return lambda rng, out: betting_loop(rng, bandit.reward.means, bandit.cost.means, needed, out)

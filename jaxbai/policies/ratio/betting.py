@@ -1,6 +1,6 @@
 """The recommended policy for ratios and for bounded rewards."""
 
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -10,44 +10,35 @@ from jaxbai.core.policy import Policy, Report
 from jaxbai.core.problem import Problem
 from jaxbai.core.pull import Clock, Observation, Pull
 from jaxbai.numerics.arrays import Array
-from jaxbai.numerics.control import where_needed
-from jaxbai.numerics.sums import Sum
 from jaxbai.numerics.tree import Tree, field
-from jaxbai.policies.ratio import wealth
-from jaxbai.policies.ratio.units import in_user_units, ratio_of, scaled
-from jaxbai.policies.ratio.wealth import Sums
+from jaxbai.policies.ratio.bounded_bet import BoundedBet
+from jaxbai.policies.ratio.gaussian_bet import GaussianBet
+from jaxbai.policies.ratio.record import Record, least_cost
+from jaxbai.policies.ratio.wealth import CELLS
 
 # The share of pulls spent on random arms. They let a wrongly beaten best arm come back.
 _EXPLORATION = 1 / 64
-_ANYONE = -1
-
-
-class Record(Tree):
-    """An arm's pulls.
-
-    Attributes:
-        share, variance: Its estimated reward/(reward + cost), and that estimate's variance. Both
-            count one imagined pull, and only guide the sampling.
-    """
-
-    sums: Sums = field(per_arm=True)
-    count: Array = field(per_arm=True)
-    share: Array = field(per_arm=True)
-    variance: Array = field(per_arm=True)
+_EVERY_LEADER, _NO_LEADER = -1, -2
 
 
 class PairTests(Tree):
     """The last test of each arm against a leader.
 
     Attributes:
-        evidence: Unless the run is watched, a failed test may give only a ceiling on it.
-        tested_against: That leader, if the test allowed epsilon and so holds only while it leads.
-        weakest: The cell of shares with the least evidence, when all were last tried.
+        beaten_under: The leaders under which the arm is beaten: every one, none, or, after a
+            test with epsilon, only the one that beat it.
+        evidence: The log-wealth, or only a ceiling on it if the test failed.
+        weakest: The cell of ratios with the least evidence, when all were last tried.
     """
 
+    beaten_under: Array = field(per_arm=True)
     evidence: Array = field(per_arm=True)
-    tested_against: Array = field(per_arm=True)
     weakest: Array = field(per_arm=True)
+
+
+class State(NamedTuple):
+    record: Record
+    tests: PairTests
 
 
 class Betting(Policy):
@@ -76,17 +67,14 @@ class Betting(Policy):
                 "Betting needs rewards and costs that are both bounded or both Gaussian"
             )
 
-    def init(self, problem: Problem) -> tuple[Record, PairTests]:
-        arms = problem.n_arms
-        record = _record(problem, Sums(*[Sum.zeros(arms)] * 5), jnp.zeros(arms, jnp.int32))
-        cells = jnp.full(arms, wealth.MIDDLE_CELL, jnp.int32)
-        return record, PairTests(jnp.zeros(arms), jnp.full(arms, _ANYONE, jnp.int32), cells)
+    def init(self, problem: Problem) -> State:
+        zeros = jnp.zeros(problem.n_arms, jnp.int32)
+        tests = PairTests(zeros + _NO_LEADER, zeros.astype(float), zeros + CELLS // 2)
+        return State(Record.empty(problem), tests)
 
-    def select(
-        self, problem: Problem, state: tuple[Record, PairTests], clock: Clock, u: Array
-    ) -> Pull:
-        leader, rival, _ = _contest(problem, *state)
-        of_leader, of_rival = (state[0].variance[arm] for arm in (leader, rival))
+    def select(self, problem: Problem, state: State, clock: Clock, u: Array) -> Pull:
+        leader, rival, _ = _leader_and_rival(problem, state)
+        of_leader, of_rival = (state.record.variance[arm] for arm in (leader, rival))
         # Splitting by variance is what the best allocation of pulls does.
         arm = jnp.where((1 - u) * (of_leader + of_rival) < of_leader, leader, rival)
         anyone = (u / _EXPLORATION * problem.n_arms).astype(jnp.int32)
@@ -94,84 +82,54 @@ class Betting(Policy):
         return Pull.of(clock.round + 1, jnp.where(clock.step < problem.n_arms, clock.step, arm))
 
     def update(
-        self,
-        problem: Problem,
-        state: tuple[Record, PairTests],
-        clock: Clock,
-        pull: Pull,
-        observation: Observation,
-    ) -> tuple[Record, PairTests]:
-        record, tests = state
-        leader, rival, unbeaten = _contest(problem, record, tests)
-        pulled = pull.take(record)
-        r, c = _on_unit_scale(problem, observation)
-        sums = Sums(*map(Sum.add, pulled.sums, (r, c, r * r, r * c, c * c)))
-        record = pull.put(record, _record(problem, sums, pulled.count + 1))
+        self, problem: Problem, state: State, clock: Clock, pull: Pull, observation: Observation
+    ) -> State:
+        leader, rival, unbeaten = _leader_and_rival(problem, state)
+        record = state.record.after(problem, pull, observation)
 
         # Testing every other step halves the work, for about 1% more pulls.
         due = unbeaten & (clock.step > problem.n_arms) & (clock.step & 1 == 0)
         tested = Pull(clock.round, due[None], rival[None])
-        last = tested.take(tests)
+        last = tested.take(state.tests)
 
         def test() -> PairTests:
             # Tests take turns: a plain one beats the rival for good, and one with epsilon sooner.
-            lenient = (clock.step & 2 > 0) & (problem.epsilon > 0)
-            ahead, behind = (Sums(*(s.value[arm] for s in record.sums)) for arm in (leader, rival))
-            epsilon = jnp.where(lenient, problem.epsilon, 0)
-            evidence, weakest = _test(problem, ahead, behind, epsilon, last.weakest[0], due)
-            tested_against = jnp.where(lenient, leader, _ANYONE)
-            return PairTests(evidence[None], tested_against[None], weakest[None])
+            with_epsilon = (clock.step & 2 > 0) & (problem.epsilon > 0)
+            bet = _bet(problem, record, leader, rival, jnp.where(with_epsilon, problem.epsilon, 0))
+            # The cell that failed last time usually fails again, and the rest then need no trying.
+            at_most = bet.floors(last.weakest + jnp.arange(2))[0]
+            evidence, weakest = where_needed(
+                due & (at_most > _threshold(problem)),
+                lambda: _weakest_cell(bet),
+                lambda: (at_most, last.weakest[0]),
+                seldom=True,
+            )
+            leaders = jnp.where(with_epsilon, leader, _EVERY_LEADER)
+            leaders = jnp.where(evidence > _threshold(problem), leaders, _NO_LEADER)
+            return PairTests(leaders[None], evidence[None], weakest[None])
 
-        return record, tested.put(tests, where_needed(due, test, lambda: last))
+        return State(record, tested.put(state.tests, where_needed(due, test, lambda: last)))
 
-    def decide(
-        self, problem: Problem, state: tuple[Record, PairTests], clock: Clock
-    ) -> tuple[Array, Array]:
-        leader, _, unbeaten = _contest(problem, *state)
+    def decide(self, problem: Problem, state: State, clock: Clock) -> tuple[Array, Array]:
+        leader, _, unbeaten = _leader_and_rival(problem, state)
         return ~unbeaten, leader
 
-    def expect(
-        self, problem: Problem, state: tuple[Record, PairTests], clock: Clock, pull: Pull
-    ) -> tuple[Record, PairTests]:
-        record, tests = state
-        pulled = pull.take(record)
+    def expect(self, problem: Problem, state: State, clock: Clock, pull: Pull) -> State:
+        pulled = pull.take(state.record)
         sharper = pulled.variance * (pulled.count + 1) / (pulled.count + 2)
-        return pull.put(record, pulled.replace(count=pulled.count + 1, variance=sharper)), tests
+        expected = pulled.replace(count=pulled.count + 1, variance=sharper)
+        return state._replace(record=pull.put(state.record, expected))
 
-    def report(
-        self, problem: Problem, state: tuple[Record, PairTests], clock: Clock, pull: Pull
-    ) -> Report:
-        record, tests = state
-        leader, _, _ = _contest(problem, record, tests)
-        ratio = jnp.where(
-            record.count > 0, ratio_of(record.sums.r.value, record.sums.c.value), jnp.nan
+    def report(self, problem: Problem, state: State, clock: Clock, pull: Pull) -> Report:
+        leader, rival, unbeaten = _leader_and_rival(problem, state)
+        threshold = _threshold(problem)
+        against_rival, _ = _weakest_cell(
+            _bet(problem, state.record, leader, rival, problem.epsilon)
         )
-        estimate = _in_user_units(problem, ratio) + (
-            problem.rewards.low if problem.costs is None else 0
-        )
-        evidence = jnp.where(problem.arms == leader, jnp.inf, _standing(tests, leader))
-        return Report(estimate, evidence.min(), _threshold(problem))
-
-
-def _on_unit_scale(problem: Problem, observation: Observation) -> Observation:
-    """Without costs, rewards can be shifted too, and every pull costs 1."""
-    if problem.costs is not None:
-        return scaled(problem, observation)
-    reward = problem.rewards.to_unit(observation.reward)
-    return Observation(reward, jnp.ones_like(reward))
-
-
-def _in_user_units(problem: Problem, ratio: Array) -> Array:
-    return ratio * problem.rewards.span if problem.costs is None else in_user_units(problem, ratio)
-
-
-def _record(problem: Problem, sums: Sums, count: Array) -> Record:
-    values = Sums(*(total.value for total in sums))
-    size = (
-        jnp.maximum(values.r, 0) + jnp.maximum(values.c, 0) + (1.5 if problem.costs is None else 1)
-    )
-    share = (jnp.maximum(values.r, 0) + 0.5) / size
-    return Record(sums, count, share, (values.of_y(share)[1] + 1) / size**2)
+        least_passed = jnp.where(problem.arms == leader, jnp.inf, state.tests.evidence).min()
+        # Evidence passes the threshold only in a test, and the rival's may not be due yet.
+        statistic = jnp.where(unbeaten, jnp.minimum(against_rival, threshold), least_passed)
+        return Report(state.record.estimates(problem), statistic, threshold)
 
 
 def _threshold(problem: Problem) -> Array:
@@ -182,39 +140,26 @@ def _threshold(problem: Problem) -> Array:
     return level + jnp.where(problem.epsilon > 0, np.log(2), 0)
 
 
-def _standing(tests: PairTests, leader: Array) -> Array:
-    """The evidence against each arm that holds under this leader."""
-    holds = (tests.tested_against == _ANYONE) | (tests.tested_against == leader)
-    return jnp.where(holds, tests.evidence, 0)
-
-
-def _contest(problem: Problem, record: Record, tests: PairTests) -> tuple[Array, Array, Array]:
+def _leader_and_rival(problem: Problem, state: State) -> tuple[Array, Array, Array]:
     """The leader, its closest unbeaten rival, and whether there is one."""
-    leader = problem.argmax(record.share)
-    # The constant sends a tie to the arm that is known least well.
-    distance = ((record.share[leader] - record.share) ** 2 + 1e-14) / (
-        record.variance[leader] + record.variance
-    )
-    unbeaten = (problem.arms != leader) & (_standing(tests, leader) <= _threshold(problem))
-    closeness = jnp.where(unbeaten, -distance, -jnp.inf)
+    leader = problem.argmax(state.record.ratio)
+    under = state.tests.beaten_under
+    unbeaten = (problem.arms != leader) & (under != _EVERY_LEADER) & (under != leader)
+    closeness = jnp.where(unbeaten, -state.record.distances(leader), -jnp.inf)
     return leader, problem.argmax(closeness), closeness.max() > -jnp.inf
 
 
-def _test(
-    problem: Problem, leader: Sums, rival: Sums, epsilon: Array, weakest: Array, due: Array
-) -> tuple[Array, Array]:
-    """The evidence against the rival, and the cell that it comes from.
-
-    The cell that failed last time usually fails again, and the others then need no trying.
-    """
-    least_cost = None
+def _bet(
+    problem: Problem, record: Record, leader: Array, rival: Array, epsilon: Array
+) -> BoundedBet | GaussianBet:
+    pair = record.sums_of(leader), record.sums_of(rival), record.in_own_units(epsilon)
     if isinstance(problem.rewards, Bounded):
-        least_cost = 1.0 if problem.costs is None else problem.costs.low / problem.costs.high
-    bet = leader, rival, epsilon / _in_user_units(problem, 1.0), least_cost
-    if problem.watched:
-        return wealth.evidence(*bet)
-    at_most = wealth.evidence_in_cell(*bet, weakest)
-    promising = due & (at_most > _threshold(problem))
-    return where_needed(
-        promising, lambda: wealth.evidence(*bet), lambda: (at_most, weakest), seldom=True
-    )
+        return BoundedBet(*pair, least_cost(problem))
+    return GaussianBet(*pair, record.sigmas(problem, leader), record.sigmas(problem, rival))
+
+
+def _weakest_cell(bet: BoundedBet | GaussianBet) -> tuple[Array, Array]:
+    """A floor on the pair's log-wealth at every ratio, and the cell that it comes from."""
+    points = jnp.arange(bet.cells.start, bet.cells.stop + 1, dtype=jnp.int32)
+    floors = bet.floors(points)
+    return floors.min(), jnp.where(floors == floors.min(), points[:-1], points[0]).max()

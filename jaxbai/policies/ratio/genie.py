@@ -7,14 +7,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxbai.core.checks import MAX_COUNT, require
-from jaxbai.core.policy import Policy, Report
+from jaxbai.core.noise import Bounded
+from jaxbai.core.policy import Clock, Policy, Pull, Report, where_needed
 from jaxbai.core.problem import Problem
 from jaxbai.core.pull import Clock, Observation, Pull
 from jaxbai.numerics.arrays import Array, namespace
 from jaxbai.numerics.control import where_needed
 from jaxbai.numerics.sums import Sum
 from jaxbai.numerics.tree import Tree, field
-from jaxbai.policies.ratio.units import ratio_of, require_paper_noise
+from jaxbai.policies.ratio.units import ratio_of
 
 
 class Totals(Tree):
@@ -25,12 +26,12 @@ class Totals(Tree):
 class GenieAided(Policy):
     """Pull arm i ⌈ln(2K/δ)/(2ξ_i²)⌉ times, and name the best ratio of averages.
 
-    Proven, given ξ, for bounded data and for Gaussians of variance up to ¼. From Qin, Gan, Liu,
-    Wu, Jin and Fu, INFOCOM 2020.
+    Proven, given ξ. From Qin, Gan, Liu, Wu, Jin and Fu, INFOCOM 2020. Where an arm's reward or
+    cost is Gaussian with a variance v above ¼, the arm is pulled 4v times as often.
 
     Args:
         xi: Each arm's gap, as in `Ratio.xi`.
-        quota: The pulls of each arm; None means the paper's.
+        quota: The pulls of each arm; None means those above. Others have no guarantee.
 
     Example:
         >>> bandit = jb.Ratio(jb.Bernoulli([0.7, 0.9]), jb.Bernoulli([0.1, 0.6]))
@@ -47,17 +48,18 @@ class GenieAided(Policy):
         super().check_fields()
         require(self.xi > 0, "xi must be positive", self.xi)
 
-    def check(self, problem: Problem) -> None:
-        super().check(problem)
-        require_paper_noise(self, problem)
-
     def prepare(self, problem: Problem) -> Self:
         if self.quota is not None:
             return self
         xp = namespace(self, problem)
         level = np.log(2 * problem.n_arms) - problem.log_delta[..., None]
+        sigma = 0.5  # as for data in [0, 1]
+        for noise in (problem.rewards, problem.costs):
+            if not isinstance(noise, Bounded):
+                sigma = xp.maximum(sigma, noise.sigma)
+        quota = xp.ceil(2 * level * (sigma / self.xi) ** 2)
         # A quota past any cap on pulls ends the run at that cap.
-        return self.replace(quota=xp.ceil(level / (2 * self.xi**2)).clip(1, MAX_COUNT - 127))
+        return self.replace(quota=quota.clip(1, MAX_COUNT - 127))
 
     def init(self, problem: Problem) -> Totals:
         return Totals(Sum.zeros(problem.n_arms), Sum.zeros(problem.n_arms))

@@ -6,13 +6,20 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxbai.core.bandit import Observation
+from jaxbai.core.checks import require
+from jaxbai.core.noise import Bounded
+from jaxbai.core.policy import Clock
 from jaxbai.core.problem import Problem
 from jaxbai.core.pull import Clock, Observation
 from jaxbai.numerics.arrays import Array
 from jaxbai.numerics.sums import Sum
 from jaxbai.numerics.tree import Tree, field
 from jaxbai.policies.elimination import Elimination, at_leader
-from jaxbai.policies.ratio.units import in_user_units, ratio_of, require_paper_noise, scaled
+from jaxbai.policies.ratio.units import in_user_units, ratio_of, scaled
+from jaxbai.policies.ratio.wealth import ROUNDING
+
+_MAX_PAPER_VARIANCE = 0.5
 
 
 class Moments(Tree):
@@ -38,7 +45,14 @@ class SEUG(Elimination):
 
     def check(self, problem: Problem) -> None:
         super().check(problem)
-        require_paper_noise(self, problem)
+        for noise in (problem.rewards, problem.costs):
+            if not isinstance(noise, Bounded):
+                require(
+                    noise.sigma**2 <= _MAX_PAPER_VARIANCE * (1 + 1e-6),
+                    f"{type(self).__name__} covers bounded data, and Gaussians of variance up to "
+                    f"{_MAX_PAPER_VARIANCE}; jb.Betting takes any variance",
+                    noise.sigma**2,
+                )
 
     def start(self, problem: Problem) -> Moments:
         return Moments((Sum.zeros(problem.n_arms), Sum.zeros(problem.n_arms)), ())
@@ -65,6 +79,9 @@ class SEUG(Elimination):
         """Each arm's ratio, its lower bound, and the two parts of its upper bound."""
         reward, cost = (total.value for total in statistics.sums)
         reward_slack, cost_slack = self.slack(problem, statistics, clock.step.astype(float))
+        # Far from 0, rounding would swallow the slack, and the leader could drop itself.
+        reward_slack = jnp.maximum(reward_slack, ROUNDING * abs(reward))
+        cost_slack = jnp.maximum(cost_slack, ROUNDING * abs(cost))
         low, high = reward - reward_slack, cost + cost_slack
         lower = jnp.where((low > 0) & (high > 0), low / high, 0)
         return ratio_of(reward, cost), lower, reward + reward_slack, cost - cost_slack
@@ -101,9 +118,10 @@ class SEUGV(SEUG):
         level = np.log(2 * problem.n_arms) - problem.log_delta
         # Infinite at the first step, which therefore drops nothing.
         inflation = level * steps / (steps - 1)
-        return [
-            2
-            * jnp.sqrt(jnp.maximum(square.value - total.value**2 * (1 / steps), 1e-30) * inflation)
-            + 14 / 3 * inflation
-            for total, square in zip(statistics.sums, statistics.squares, strict=True)
-        ]
+
+        def slack(total: Sum, square: Sum) -> Array:
+            # Far from 0 the variance is lost in rounding, which must not make it look small.
+            spread = (1 + ROUNDING) * square.value - total.value * (total.value * (1 / steps))
+            return 2 * jnp.sqrt(jnp.maximum(spread, 1e-30) * inflation) + 14 / 3 * inflation
+
+        return list(map(slack, statistics.sums, statistics.squares))
