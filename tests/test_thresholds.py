@@ -127,11 +127,11 @@ def test_paced_elimination_with_epsilon():
     assert_stops_on(history, margins + 0.1, rivals)
 
 
-def test_the_appeals_of_paced_elimination():
+def test_the_retests_of_paced_elimination():
     bandit, numbers = jb.Gaussian([1e-4, 0.0, 0.0, -4.0], SIGMA), []
     for seed in range(20):
         history = jb.trace(jb.PacedElimination(), bandit, seed, delta=DELTA, max_samples=30_000)
-        # Arm 3 is pulled until it is dropped, and then again in each appeal.
+        # Arm 3 is pulled until it is dropped, and then again in each retest.
         edges = np.flatnonzero(np.diff(history.pulled[:, 3]))[1:] + 1
         for k, (start, end) in enumerate(zip(edges[::2], edges[1::2], strict=False), 1):
             fresh = {name: getattr(history, name)[start:end] for name in history._fields[:3]}

@@ -5,11 +5,11 @@ from typing import ClassVar, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from jaxbai.core.noise import Bounded
 from jaxbai.core.policy import Policy, Report
 from jaxbai.core.problem import Problem
 from jaxbai.core.pull import Clock, Observation, Pull
 from jaxbai.numerics.arrays import Array
+from jaxbai.numerics.control import where_needed
 from jaxbai.numerics.tree import Tree, field
 from jaxbai.policies.ratio.bounded_bet import BoundedBet
 from jaxbai.policies.ratio.gaussian_bet import GaussianBet
@@ -59,10 +59,12 @@ class Betting(Policy):
 
     def check(self, problem: Problem) -> None:
         super().check(problem)
-        bounded = isinstance(problem.rewards, Bounded)
-        if problem.costs is None and not bounded:
+        rewards, costs = problem.rewards, problem.costs
+        if costs is None and not rewards.bounded:
             raise ValueError("Betting needs bounded rewards; for Gaussians use jb.PacedElimination")
-        if problem.costs is not None and bounded != isinstance(problem.costs, Bounded):
+        if costs is not None and not (
+            (rewards.bounded and costs.bounded) or (rewards.gaussian and costs.gaussian)
+        ):
             raise ValueError(
                 "Betting needs rewards and costs that are both bounded or both Gaussian"
             )
@@ -134,7 +136,7 @@ class Betting(Policy):
 
 def _threshold(problem: Problem) -> Array:
     level = np.log(problem.n_arms - 1) - problem.log_delta
-    if isinstance(problem.rewards, Bounded):
+    if problem.rewards.bounded:
         return level
     # On Gaussians the tests with and without epsilon are different bets, which share δ.
     return level + jnp.where(problem.epsilon > 0, np.log(2), 0)
@@ -153,7 +155,7 @@ def _bet(
     problem: Problem, record: Record, leader: Array, rival: Array, epsilon: Array
 ) -> BoundedBet | GaussianBet:
     pair = record.sums_of(leader), record.sums_of(rival), record.in_own_units(epsilon)
-    if isinstance(problem.rewards, Bounded):
+    if problem.rewards.bounded:
         return BoundedBet(*pair, least_cost(problem))
     return GaussianBet(*pair, record.sigmas(problem, leader), record.sigmas(problem, rival))
 

@@ -7,15 +7,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxbai.core.checks import MAX_COUNT, require
-from jaxbai.core.noise import Bounded
-from jaxbai.core.policy import Clock, Policy, Pull, Report, where_needed
+from jaxbai.core.policy import Policy, Report
 from jaxbai.core.problem import Problem
 from jaxbai.core.pull import Clock, Observation, Pull
 from jaxbai.numerics.arrays import Array, namespace
 from jaxbai.numerics.control import where_needed
 from jaxbai.numerics.sums import Sum
 from jaxbai.numerics.tree import Tree, field
-from jaxbai.policies.ratio.units import ratio_of
+from jaxbai.policies.ratio.units import noises, ratio_of
 
 
 class Totals(Tree):
@@ -54,8 +53,8 @@ class GenieAided(Policy):
         xp = namespace(self, problem)
         level = np.log(2 * problem.n_arms) - problem.log_delta[..., None]
         sigma = 0.5  # as for data in [0, 1]
-        for noise in (problem.rewards, problem.costs):
-            if not isinstance(noise, Bounded):
+        for noise in noises(problem):
+            if not noise.bounded:
                 sigma = xp.maximum(sigma, noise.sigma)
         quota = xp.ceil(2 * level * (sigma / self.xi) ** 2)
         # A quota past any cap on pulls ends the run at that cap.
@@ -70,7 +69,7 @@ class GenieAided(Policy):
     def update(
         self, problem: Problem, state: Totals, clock: Clock, pull: Pull, observation: Observation
     ) -> Totals:
-        return Totals(state.reward.add(observation.reward), state.cost.add(observation.cost))
+        return Totals(state.reward.add(observation.reward), state.cost.add(observation.costs))
 
     def decide(self, problem: Problem, state: Totals, clock: Clock) -> tuple[Array, Array]:
         done = clock.step >= self.quota.max()

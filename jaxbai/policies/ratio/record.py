@@ -5,14 +5,13 @@ from typing import Self
 import jax
 import jax.numpy as jnp
 
-from jaxbai.core.bandit import Observation
-from jaxbai.core.noise import Bounded
-from jaxbai.core.policy import Pull, where_needed
 from jaxbai.core.problem import Problem
+from jaxbai.core.pull import Observation, Pull
 from jaxbai.numerics.arrays import Array
+from jaxbai.numerics.control import where_needed
 from jaxbai.numerics.sums import Sum
 from jaxbai.numerics.tree import Tree, field
-from jaxbai.policies.ratio.units import ratio_of
+from jaxbai.policies.ratio.units import noises, ratio_of
 from jaxbai.policies.ratio.wealth import Sums
 
 _MAX_UNITS = 16  # A Gaussian value that is larger than this becomes the new unit.
@@ -24,8 +23,7 @@ def least_cost(problem: Problem) -> Array:
     """The lower bound on a cost, in its unit. Without costs, every pull costs 1."""
     if problem.costs is None:
         return jnp.ones(())
-    bounded = isinstance(problem.costs, Bounded)
-    return problem.costs.low / problem.costs.high if bounded else jnp.zeros(())
+    return problem.costs.low / problem.costs.high if problem.costs.bounded else jnp.zeros(())
 
 
 class Record(Tree):
@@ -53,7 +51,7 @@ class Record(Tree):
     def empty(cls, problem: Problem) -> Self:
         if problem.costs is None:
             units = problem.rewards.span, jnp.ones(())
-        elif isinstance(problem.costs, Bounded):
+        elif problem.costs.bounded:
             units = problem.rewards.high, problem.costs.high
         else:
             units = problem.rewards.sigma.max(), problem.costs.sigma.max()
@@ -65,12 +63,12 @@ class Record(Tree):
         if problem.costs is None:
             r = problem.rewards.to_unit(observation.reward)
             c = 1 - r
-        elif isinstance(problem.costs, Bounded):
+        elif problem.costs.bounded:
             r = observation.reward / self.units[0]
-            c = jnp.maximum(observation.cost / self.units[1] - least_cost(problem) * r, 0)
+            c = jnp.maximum(observation.costs / self.units[1] - least_cost(problem) * r, 0)
         else:
             record = self._with_room_for(problem, observation)
-            r, c = observation.reward / record.units[0], observation.cost / record.units[1]
+            r, c = observation.reward / record.units[0], observation.costs / record.units[1]
         pulled = pull.take(record)
         pulled = pulled.replace(
             sums=tuple(map(Sum.add, pulled.sums, (r, c, r * r, r * c, c * c))),
@@ -87,7 +85,7 @@ class Record(Tree):
         """The standard deviations of a Gaussian arm's r and c."""
         return tuple(
             jnp.broadcast_to(noise.sigma, self.count.shape)[arm] / unit
-            for noise, unit in zip((problem.rewards, problem.costs), self.units, strict=True)
+            for noise, unit in zip(noises(problem), self.units, strict=True)
         )
 
     def in_own_units(self, ratio: Array) -> Array:
@@ -110,9 +108,9 @@ class Record(Tree):
     def _estimated(self, problem: Problem) -> Self:
         sums = self.sums_of(slice(None))
         imagined: Array | float = 1.0
-        if not isinstance(problem.rewards, Bounded):  # As small as the noise, to bias no more.
-            noise = problem.rewards.sigma.max() / self.units[0]
-            noise += problem.costs.sigma.max() / self.units[1]
+        if not problem.rewards.bounded:  # As small as the noise, to bias no more.
+            rewards, costs = noises(problem)
+            noise = rewards.sigma.max() / self.units[0] + costs.sigma.max() / self.units[1]
             imagined = jnp.maximum(noise / 2, 1e-6)
         r, c = sums.r + imagined / 2, jnp.maximum(sums.c, 0) + imagined / 2
         scale = 1 / (abs(r) + c)
@@ -122,7 +120,7 @@ class Record(Tree):
 
     def _with_room_for(self, problem: Problem, observation: Observation) -> "Record":
         """This record in units so large that the observation's squares cannot overflow."""
-        sizes = abs(observation.reward).max(), abs(observation.cost).max()
+        sizes = abs(observation.reward).max(), abs(observation.costs).max()
         units = jax.tree.map(
             lambda size, unit: jnp.where(size > _MAX_UNITS * unit, size, unit), sizes, self.units
         )

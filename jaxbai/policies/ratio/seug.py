@@ -6,17 +6,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxbai.core.bandit import Observation
 from jaxbai.core.checks import require
-from jaxbai.core.noise import Bounded
-from jaxbai.core.policy import Clock
 from jaxbai.core.problem import Problem
 from jaxbai.core.pull import Clock, Observation
 from jaxbai.numerics.arrays import Array
 from jaxbai.numerics.sums import Sum
 from jaxbai.numerics.tree import Tree, field
 from jaxbai.policies.elimination import Elimination, at_leader
-from jaxbai.policies.ratio.units import in_user_units, ratio_of, scaled
+from jaxbai.policies.ratio.units import in_user_units, noises, ratio_of, scaled
 from jaxbai.policies.ratio.wealth import ROUNDING
 
 _MAX_PAPER_VARIANCE = 0.5
@@ -45,8 +42,8 @@ class SEUG(Elimination):
 
     def check(self, problem: Problem) -> None:
         super().check(problem)
-        for noise in (problem.rewards, problem.costs):
-            if not isinstance(noise, Bounded):
+        for noise in noises(problem):
+            if not noise.bounded:
                 require(
                     noise.sigma**2 <= _MAX_PAPER_VARIANCE * (1 + 1e-6),
                     f"{type(self).__name__} covers bounded data, and Gaussians of variance up to "
@@ -63,7 +60,7 @@ class SEUG(Elimination):
         statistics: Moments,
         clock: Clock,
         observation: Observation,
-        repeats: Array,
+        repeats: Array | int,
     ) -> Moments:
         reward, cost = values = scaled(problem, observation)
         squares = (total.add(x * x) for total, x in zip(statistics.squares, values, strict=False))

@@ -2,8 +2,7 @@
 
 import jax.numpy as jnp
 
-from jaxbai.core.bandit import Observation
-from jaxbai.core.noise import Bounded, Noise
+from jaxbai.core.noise import Noise
 from jaxbai.core.problem import Problem
 from jaxbai.core.pull import Observation
 from jaxbai.numerics.arrays import Array
@@ -11,17 +10,23 @@ from jaxbai.numerics.arrays import Array
 
 def unit(noise: Noise) -> Array | float:
     """What data are divided by, to lie in [0, 1]. Gaussians are taken to be on that scale."""
-    return noise.high if isinstance(noise, Bounded) else 1.0
+    return noise.high if noise.bounded else 1.0
 
 
-def scaled(problem: Problem, observation: Observation) -> Observation:
-    return Observation(
-        observation.reward / unit(problem.rewards), observation.cost / unit(problem.costs)
-    )
+def noises(problem: Problem) -> tuple[Noise, Noise]:
+    """The noise models of a ratio's rewards and costs."""
+    assert problem.costs is not None
+    return problem.rewards, problem.costs
+
+
+def scaled(problem: Problem, observation: Observation) -> tuple[Array, Array]:
+    of_reward, of_cost = map(unit, noises(problem))
+    return observation.reward / of_reward, observation.costs / of_cost
 
 
 def in_user_units(problem: Problem, ratios: Array) -> Array:
-    return ratios * (unit(problem.rewards) / unit(problem.costs))
+    of_reward, of_cost = map(unit, noises(problem))
+    return ratios * (of_reward / of_cost)
 
 
 def ratio_of(reward: Array, cost: Array) -> Array:
