@@ -4,7 +4,7 @@ import numpy as np
 
 import jaxbai as jb
 
-SEEDS = 16
+SEEDS = 32
 RARE = [(0.003, 0.0), (3e-4, 2e-4), (2e-5, 1e-5)]
 
 

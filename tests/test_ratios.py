@@ -141,7 +141,7 @@ def live_ratio_run(policy, rewards, costs, seed):
 
 
 @pytest.mark.parametrize(
-    ("rewards", "costs"), [([-1, -1.3], [1, 1]), ([-1, -0.5], [2, 0.5]), ([0.1, -0.1], [1, 1])]
+    ("rewards", "costs"), [([-1, -1.1], [1, 1]), ([-1, -0.5], [2, 0.5]), ([0.1, -0.1], [1, 1])]
 )
 def test_betting_with_negative_mean_rewards(rewards, costs):
     assert [live_ratio_run(jb.Betting(), rewards, costs, seed) for seed in range(4)] == [0] * 4
