@@ -154,8 +154,8 @@ def test_the_papers_policies_far_from_zero():
 
 
 def test_the_genie_keeps_its_guarantee_at_any_variance():
-    # Only the rewards' noise can reorder these ratios, so the bound is nearly tight.
-    means = np.array([[[0.2, 0.0]], [[50.0, 50.0]]])
+    # One average, the rival's cost, can reorder these ratios alone, so the bound is nearly tight.
+    means = np.array([[[500.0, 1.0]], [[1.0, 0.2]]])
     bandit = ratio_bandit(means, np.array([[0.5], [4.0]]))
     assert_error_within(jb.run(jb.GenieAided(bandit.xi), bandit, delta=1e-3, seeds=500), 1e-3)
 
