@@ -6,7 +6,7 @@ from cases import assert_same_runs, shared_data
 from scipy import stats
 
 import jaxbai as jb
-from jaxbai.bandits.empirical import _below
+from jaxbai.numerics.random import below
 
 CLEAN = "model,ok,cost\nNA,1,0.5\n007,0,1.25\nNA,0,0.75\n007,1,2\n=A1,1,1000.5\n"
 SAVED_AS = {
@@ -108,8 +108,8 @@ def test_rows_are_resampled_whole_and_by_weight(weight):
 
 
 def test_every_row_of_a_long_table_can_be_reached():
-    word, count = np.random.default_rng(0).integers(0, 2**32, (2, 10_000), np.uint32)
-    np.testing.assert_array_equal(_below(word, count), word.astype(np.uint64) * count >> 32)
+    word, count = np.random.default_rng(0).integers(0, [[2**32], [2**31]], (2, 10_000), np.uint32)
+    np.testing.assert_array_equal(below(word, count), word.astype(np.uint64) * count >> 32)
 
 
 @pytest.mark.parametrize("policy", [jb.SuccessiveElimination(), jb.KLLUCB(), jb.Betting()])

@@ -37,7 +37,6 @@ class Problem(Tree):
     epsilon: Array = field()
     sample_cost: Array = field()
     n_tasks: int | None = field(default=None, static=True)
-    watched: bool = field(default=False, static=True)
 
     # These belong to one run, and `in_run` sets them.
     key: RunKey = field(default=None)

@@ -39,7 +39,7 @@ class Stepper:
     """Immutable, so that whatever fails leaves the experiment as it was."""
 
     def __init__(self, policy: Policy, problem: Problem, key: HostArray, seed: int) -> None:
-        self.policy, problem = to_device_types((policy, problem.replace(watched=True)))
+        self.policy, problem = to_device_types((policy, problem))
         self.problem, self.progress, proposal = _begin(self.policy, problem, key, np.uint32(seed))
         self.last: Pull | None = None
         self._read(proposal)

@@ -29,9 +29,7 @@ def choose(condition: ArrayLike, chosen: T, otherwise: T) -> T:
     return jax.tree.map(partial(where, condition), chosen, otherwise)
 
 
-def where_needed(
-    needed: Array, compute: Callable[[], T], otherwise: Callable[[], T], seldom: bool = False
-) -> T:
+def where_needed(needed: Array, compute: Callable[[], T], otherwise: Callable[[], T]) -> T:
     """`lax.cond`, which traces one branch alone if the condition is already known."""
     if not is_traced(needed):
         return compute() if needed else otherwise()

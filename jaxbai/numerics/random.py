@@ -75,6 +75,6 @@ def _as_float(bits: Array) -> Array:
 
 def below(word: Array, count: Array) -> Array:
     """⌊word·count/2³²⌋ in 32-bit arithmetic, since float32 could not reach every whole number."""
-    (a, b), (c, d) = ((x >> 16, x & 0xFFFF) for x in (word, count))
+    (a, b), (c, d) = ((x >> 16, x & 0xFFFF) for x in (word, count.astype(np.uint32)))
     middle = a * d + (b * d >> 16)
-    return a * c + (middle >> 16) + ((middle & 0xFFFF) + b * c >> 16)
+    return (a * c + (middle >> 16) + ((middle & 0xFFFF) + b * c >> 16)).astype(np.int32)

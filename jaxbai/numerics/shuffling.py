@@ -21,11 +21,11 @@ class Shuffle(NamedTuple):
     salts: Array
 
     @classmethod
-    def of(cls, words: Array, size: int) -> Self:
+    def of(cls, words: Array, size: Array) -> Self:
         """A shuffle of `size` places, from random words of shape (2, PASSES)."""
-        return cls(below(words[0], jnp.uint32(size)).astype(jnp.int32), words[1])
+        return cls(below(words[0], size), words[1])
 
-    def at(self, place: Array, size: int) -> Array:
+    def at(self, place: Array, size: Array) -> Array:
         for index in range(PASSES):
             mirror = self.pivots[index] - place
             mirror += jnp.where(mirror < 0, size, 0)

@@ -126,7 +126,6 @@ def trace(
     statistics = statistics_for(bandit, keep, at)
     job = make_job(policy, bandit, delta, epsilon, sample_cost, max_samples, assume, statistics)
     setup, checked_seed = _one_run(job, seed)
-    setup = setup.replace(problem=setup.problem.replace(watched=True))
     setup, run = _begin(setup, key_words(key), checked_seed)
     length = max(16, min(1024, 2**18 // bandit.n_arms))
     blocks: list[PyTree] = []

@@ -31,6 +31,7 @@ def describe(value: Any) -> Any:
     if isinstance(value, Empirical):
         data = (value.rows, value.n_rows, value.thresholds)
         arguments = {"rewards": value.rewards, "costs": value.costs, "data_sha256": digest(data)}
+        arguments |= {"tasks": value.tasks} if value.tasks else {}
     elif isinstance(value, Gaussian | Bernoulli | GaussianNoise):
         arguments = {name: entry.value for name, entry in value.inputs().items()}
     if isinstance(value, Bandit) and value.minimize:

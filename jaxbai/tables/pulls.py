@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from jaxbai.core.noise import Bounded
 from jaxbai.numerics.arrays import HostArray
@@ -10,6 +11,7 @@ from jaxbai.tables.labels import Labels, blocks
 from jaxbai.tables.numbers import Numbers
 from jaxbai.tables.rates import refuse_rates, successes
 from jaxbai.tables.table import Data, Table, read_table
+from jaxbai.tables.tasks import read_scores
 
 
 class Pulls(NamedTuple):
@@ -159,3 +161,20 @@ def data_range(low: float, high: float) -> Bounded:
     if low == high:
         low, high = min(low, 0), max(high, 0) if high else 1
     return Bounded(low, high, from_data=True)
+
+
+def read_benchmark(
+    data: Data, arm: Any, task: Any, numbers: dict[str, Any], stated: Bounded | None, **form: Any
+) -> Pulls:
+    """Every arm's reward on every task, with each arm's rows in the same order of tasks."""
+    if others := [role for role, name in numbers.items() if role != "reward" and name is not None]:
+        raise ValueError(
+            f"a benchmark has one reward for each arm and task: leave out {others[0]}, or task"
+        )
+    tasks, arms, rewards = read_scores(data, task=task, arm=arm, reward=numbers["reward"], **form)
+    frame = pd.DataFrame(
+        {"arm": np.fromiter(arms, object).repeat(len(tasks)), "reward": rewards.T.ravel()},
+        pd.MultiIndex.from_product([list(map(str, arms)), list(map(str, tasks))]),
+    )
+    numbers = dict.fromkeys(numbers) | {"reward": "reward"}
+    return read_pulls(frame, "arm", numbers, {"reward": stated, "cost": None}, True, totals="keep")

@@ -11,7 +11,7 @@ from jaxbai.core.problem import Problem
 from jaxbai.core.pull import Totals
 from jaxbai.numerics.arrays import Array, namespace
 
-_STAKE_POWER = 0.35  # The prior chance of a stake below λ is λ to this power.
+_USUAL_STAKE = 0.1
 _MIXTURE = 10.0  # pulls, around which the Gaussian bounds are tightest
 
 
@@ -81,14 +81,18 @@ def _bernstein_boundary(variation: Array, log_alpha: Array, stake_scale: Array |
     level = 2 - log_alpha
     odds = xp.sqrt(2 * level / (variation + 0.1))
     stake, rest = odds / (1 + odds), 1 / (1 + odds)
-    reach = xp.minimum(stake * xp.sqrt(1.5 / level), 0.6 * rest)
+    reach = xp.minimum(stake * xp.sqrt(3 / xp.maximum(level, 3)), 0.6 * rest)
     # ψ(λ) = −ln(1 − λ) − λ, or where that would cancel, a bound on it.
     psi = xp.where(stake > 0.05, -xp.log(rest) - stake, stake**2 * (1 / 2 + stake / (3 * rest)))
-    psi += (reach / (rest - reach)) ** 2 / 6
-    log_prior = xp.log(2 * _STAKE_POWER * reach / stake) + _STAKE_POWER * xp.log(
-        stake * stake_scale
-    )
-    return (psi * variation - log_alpha - log_prior) / stake
+    psi += (reach / (rest - reach)) ** 2 / 12
+    mass = np.sqrt(np.e) * reach * stake_scale * _stake_density(stake * stake_scale)
+    return (psi * variation - log_alpha - xp.log(mass)) / stake
+
+
+def _stake_density(stake: Array) -> Array:
+    """The prior: mostly near a tenth, which suits lifts of 5 to 50%, but with no least stake."""
+    xp = namespace(stake)
+    return 0.6 * xp.exp(-stake / _USUAL_STAKE) / _USUAL_STAKE + 0.4 / (2 * xp.sqrt(stake))
 
 
 def _student_radius(contrast: Contrast, log_alpha: Array) -> Array:

@@ -206,7 +206,7 @@ def _reference_weights(state: RaceState, lead: Array) -> Array:
     shared_lead = (active & (lead == 0)).sum(dtype=jnp.int32) > 1
     runner_up = jnp.where(shared_lead, 0, jnp.where(active & (lead < 0), lead, -jnp.inf).max())
     width = _REFERENCE_WIDTH * jnp.sqrt(jnp.where(active, state.evidence.variation, jnp.inf).min())
-    return jnp.where(active, jnp.clip(1 + (lead - runner_up) / (width + 1e-30), 0, 20), 0)
+    return jnp.where(active, jnp.clip(1 + (lead - runner_up) / (width + 1e-30), 0, 6) ** 2, 0)
 
 
 def _pairs_after(problem: Problem, pairs: PyTree, totals: Totals, clock: Clock) -> PyTree:
