@@ -8,7 +8,7 @@ import jax
 import joblib
 import numpy as np
 import pandas as pd
-from scalar import classical, decaying, ratios
+from scalar import classical, decaying, race, ratios
 from scipy.stats import gmean
 
 import jaxbai as jb
@@ -30,9 +30,10 @@ BASELINES = {
     "TopTwo": classical.one_pull(classical.TOP_TWO),
     "KLLUCB": classical.kllucb,
     "Uniform": classical.one_pull(classical.UNIFORM),
+    "Race": race.race,
 }
 NAMES = list(BASELINES)
-FEW_PULLS = ["LUCB", *NAMES[8:]]
+FEW_PULLS = ["LUCB", *NAMES[8:13]]
 DELTA, HORIZON, CORES = 0.01, 10**6, joblib.cpu_count()
 
 
@@ -57,7 +58,7 @@ def ratio_cases():
 def classical_cases():
     for point in (POINTS[2], POINTS[13]):
         yield "PacedElimination", f"K={point.arms}", point.bandit, 1.0, 100_000
-    for name in NAMES[9:]:
+    for name in NAMES[9:13]:
         for means in PUBLISHED:
             yield name, f"K={len(means)}", jb.Bernoulli(means), 1.0, None
 
@@ -86,7 +87,7 @@ def measure(name, case, bandit, sample_cost, seeds, plain):
     told = {"WTCS": "gap", "GenieAided": "xi"}.get(name)
     policy = getattr(jb, name)(*([getattr(bandit, told)] if told else []))
     horizon, cap = HORIZON, 10 * HORIZON
-    if name in NAMES[9:] and bandit.n_arms == 1000:  # Whole runs take minutes: time their start.
+    if name in NAMES[9:13] and bandit.n_arms == 1000:  # Whole runs take minutes: time their start.
         horizon = 8000
         cap = 1000 + 2 * horizon if name == "KLLUCB" else horizon
     loop = BASELINES[name](bandit, DELTA, sample_cost, horizon)
@@ -108,7 +109,7 @@ def measure(name, case, bandit, sample_cost, seeds, plain):
         each = each if each > 1e-3 else seconds(lambda: baseline(1000))[0] / 1000
         seeds = int(np.clip(0.5 / each, 32, 10**6))
         if (
-            isinstance(policy, jb.Elimination | jb.GenieAided) and bandit.n_arms <= 12
+            isinstance(policy, jb.Elimination | jb.GenieAided | jb.Race) and bandit.n_arms <= 12
         ):  # Smaller jobs save compiling, and do not narrow.
             seeds = max(seeds, 2**15)
         if name in FEW_PULLS and bandit.n_arms > 12:  # Each of our steps scans every arm.

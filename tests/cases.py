@@ -31,6 +31,7 @@ CASES = {
     "TopTwo": (jb.TopTwo(), COINS),
     "KLLUCB": (jb.KLLUCB(), COINS),
     "Uniform": (jb.Uniform(), jb.Gaussian([0.0, 1.0, 0.2], [1.0, 0.5, 2.0])),
+    "Race": (jb.Race(), COINS),
     "Batched": (jb.Batched(jb.TopTwo(), 7), COINS),
 }
 every_case = pytest.mark.parametrize(("policy", "bandit"), CASES.values(), ids=CASES)

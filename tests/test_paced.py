@@ -62,3 +62,15 @@ def test_epsilon():
     assert_error_within(result, 0.1)
     certain = jb.run(jb.PacedElimination(), jb.Bernoulli([1.0, 1.0, 0.0]), epsilon=0.2, seeds=100)
     assert set(certain.arm) == {0, 1}
+
+
+def test_stopping_within_epsilon_never_hands_a_retest_to_the_worst_arm():
+    """Arm 2 goes at once. The retest then drops arm 0, which goes on to lead the main test."""
+    noise = jb.GaussianNoise(1.0)
+    experiment = jb.Experiment(jb.PacedElimination(), 3, noise, delta=0.1, epsilon=0.3)
+    script = {1: [0, 0, -50], 25: [-11, 0, 0], 26: [12, 0, 0]}
+    while not experiment.done:
+        pulls = experiment.ask()
+        experiment.tell({pull.id: script.get(pull.round, [0] * 3)[pull.arm] for pull in pulls})
+    assert len(pulls) == 3
+    assert experiment.best == 0

@@ -8,8 +8,9 @@ import pandas as pd
 from scipy.optimize import brentq
 
 from jaxbai.bounds.decaying import argmax_error, average_spread
-from jaxbai.core.checks import MAX_COUNT, require
+from jaxbai.core.checks import require
 from jaxbai.numerics.arrays import Array
+from jaxbai.numerics.limits import MAX_COUNT
 from jaxbai.policies import WTCS
 from jaxbai.tuning.prior import Prior
 

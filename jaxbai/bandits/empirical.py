@@ -25,7 +25,7 @@ from jaxbai.numerics.tree import field
 if TYPE_CHECKING:
     import pandas as pd
 
-    from jaxbai.tables.pulls import Pulls
+    from jaxbai.bandits.records import Pulls
     from jaxbai.tables.table import Totals as TotalRows
 
 TaskOrder: TypeAlias = Literal["once", "with replacement"] | None
@@ -263,7 +263,7 @@ def _read(
     repeated: bool,
     **form: Any,
 ) -> "Pulls":
-    from jaxbai.tables.pulls import read_benchmark, read_pulls  # pandas is slow to import
+    from jaxbai.bandits.records import read_benchmark, read_pulls  # pandas is slow to import
 
     if task is not None:
         return read_benchmark(data, arm, task, numbers, stated["reward"], **form)

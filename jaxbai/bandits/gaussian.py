@@ -5,10 +5,11 @@ import jax.numpy as jnp
 from jaxbai.core.bandit import SeparableBandit
 from jaxbai.core.checks import as_arms, broadcast_batches, require
 from jaxbai.core.fields import Input
-from jaxbai.core.noise import MAX_SCALE, GaussianNoise
+from jaxbai.core.noise import GaussianNoise
 from jaxbai.core.pull import Observation, Totals
 from jaxbai.core.rng import Rng
 from jaxbai.numerics.arrays import Array, ArrayLike, namespace
+from jaxbai.numerics.limits import MAX_SCALE
 from jaxbai.numerics.tree import Tree, field
 
 

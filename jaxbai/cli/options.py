@@ -1,6 +1,8 @@
 """Options that several commands share."""
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from jaxbai.bandits import Gaussian
@@ -15,6 +17,8 @@ POLICIES = {
     if issubclass(value, Policy) and name not in ("Policy", "Elimination", "Batched", "Classical")
 }
 POLICY_NAMES = ", ".join(policy.__name__ for policy in POLICIES.values())
+NOISE_OPTIONS = ("sigma", "decay", "floor", "correlation")
+FORM = ("decimal", "encoding", "totals")
 
 
 def numbers(text: str) -> list[float]:
@@ -33,7 +37,39 @@ def add_gaussian(parser: ArgumentParser) -> Any:
         help="Gaussian noise: one value, or one an arm (default: 1)",
     )
     group.add_argument("--decay", type=float, help="variance is sigma²/t^decay (default: 0)")
+    group.add_argument("--floor", type=float, help="the share of sigma² that never decays")
+    group.add_argument(
+        "--correlation", type=float, help="of an arm's noise from one round to the next"
+    )
     return group
+
+
+def add_file(parser: ArgumentParser, title: str) -> Any:
+    """The options that name a file, its arms and rewards, and its form."""
+    group = parser.add_argument_group(title)
+    group.add_argument(
+        "--csv",
+        "--file",
+        type=Path,
+        metavar="FILE",
+        help="CSV, or by its extension Parquet, JSON Lines, Excel or a compressed file",
+    )
+    group.add_argument("--arm", metavar="COLUMN", help="which arm was pulled")
+    group.add_argument("--reward", metavar="COLUMN", help="what it returned")
+    group.add_argument(
+        "--decimal", metavar="MARK", help="'.' or ',', where the file leaves it in doubt"
+    )
+    group.add_argument("--encoding", help="such as cp1252 or utf-16 (default: utf-8)")
+    group.add_argument(
+        "--totals", choices=("skip", "keep"), help="what to do with rows that look like totals"
+    )
+    return group
+
+
+def add_round(group: Any) -> None:
+    group.add_argument(
+        "--round", metavar="COLUMN", help="when it was pulled: fit Gaussian noise to this pilot"
+    )
 
 
 def add_settings(parser: ArgumentParser) -> Any:
@@ -46,6 +82,7 @@ def add_settings(parser: ArgumentParser) -> Any:
         group.add_argument(
             flag, type=float, default=default, help=f"{meaning} (default: {default})"
         )
+    group.add_argument("--minimize", action="store_true", help="the lowest mean is the best")
     group.add_argument("--key", type=int, default=0, help="picks the noise (default: 0)")
     return group
 
@@ -67,10 +104,37 @@ def means(options: Namespace) -> Any:
 
 
 def gaussian(options: Namespace, means: Any) -> Gaussian:
-    return Gaussian(means, flat(options.sigma or [[1.0]]), options.decay or 0.0)
+    sigma, effects = flat(options.sigma or [[1.0]]), given(options, NOISE_OPTIONS[1:])
+    return Gaussian(means, sigma, **effects, minimize=options.minimize)
 
 
-def parse_policy(text: str, bandit: Bandit) -> Policy:
+def from_pilot(options: Namespace) -> Gaussian:
+    """The arms that a pilot suggests, with the noise that is safe to assume. It prints them."""
+    from jaxbai.tables.pilot import fit_pilot  # pandas is slow to import
+
+    refuse(options, ("means", *NOISE_OPTIONS), "does not go with --round")
+    if not (options.csv and options.arm and options.reward and options.round):
+        raise ValueError("a pilot needs --csv, and --arm, --reward and --round to name its columns")
+    columns = options.arm, options.reward, options.round
+    labels, means, sigma, decay, floor = fit_pilot(options.csv, *columns, **given(options, FORM))
+    listing = ", ".join(f"{label!r} {mean:.6g}" for label, mean in zip(labels, means, strict=True))
+    print(f"Means in the pilot: {listing:.1000}")
+    print(
+        f"Noise that is safe to assume: --sigma {sigma:.4g} --decay {decay:g} --floor {floor:.3g}"
+    )
+    return Gaussian(means, sigma, decay, floor, minimize=options.minimize)
+
+
+def given(options: Namespace, names: Iterable[str]) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(options, name)) is not None}
+
+
+def refuse(options: Namespace, names: Iterable[str], reason: str) -> None:
+    for name in given(options, names):
+        raise ValueError(f"--{name.replace('_', '-')} {reason}")
+
+
+def parse_policy(text: str, bandit: Bandit | None = None) -> Policy:
     """`NAME` or `NAME:field=value,…`. A policy that needs the gap is told it, unless given one."""
     name, _, listing = text.partition(":")
     kind = POLICIES.get(name.lower().replace("-", "").replace("_", ""))
@@ -78,9 +142,9 @@ def parse_policy(text: str, bandit: Bandit) -> Policy:
         raise ValueError(f"there is no policy {name!r}; choose from {POLICY_NAMES}")
     fields = field_specs(kind)
     values: dict[str, Any] = {}
-    if "gap" in fields:
+    if "gap" in fields and bandit is not None:
         values["gap"] = float(bandit.gap.min())
-    if "xi" in fields and bandit.costs is not None:
+    if "xi" in fields and bandit is not None and bandit.costs is not None:
         values["xi"] = bandit.xi  # type: ignore[attr-defined]
     elif "xi" in fields:
         raise ValueError(f"{kind.__name__} finds the best ratio, but these arms have no costs")

@@ -43,7 +43,7 @@ def joined(summaries: dict[str, pd.DataFrame], bandit: Bandit) -> pd.DataFrame:
     return pd.concat(tables, names=["policy"]).reset_index(0).reset_index(drop=True)
 
 
-def needs(table: pd.DataFrame, delta: float, cost_column: str | None) -> str:
+def needs(table: pd.DataFrame, bandit: Bandit, delta: float, cost_column: str | None) -> str:
     """What each policy needs, with 95% intervals."""
     shown = table.loc[:, :"runs"].drop(columns="runs")
     names = {"samples": "pulls", "rounds": "rounds", "cost": "rounds + c·pulls"}
@@ -51,6 +51,10 @@ def needs(table: pd.DataFrame, delta: float, cost_column: str | None) -> str:
         names = {"samples": "pulls", "spend": f"total {cost_column or 'cost'}"}
     for measure, name in names.items():
         shown[name] = list(map(_interval, table[measure], table[f"{measure}_se"]))
+    if bandit.n_tasks is not None:
+        everything = bandit.n_arms * bandit.n_tasks
+        shares = table["samples"] / everything
+        shown[f"share of all {everything:,} evaluations"] = [f"{share:.1%}" for share in shares]
     shown["wrong"] = [
         f"{row.error_rate:.2g} (<= {row.error_high:.2g})" for row in table.itertuples()
     ]

@@ -19,12 +19,12 @@ examples:
   jaxbai run PSWSE:period=1,wait=350 --means 2,1.5,1,0.5,0 --sigma 10 --decay 1
   jaxbai run TopTwo Betting --means 0.3,0.2,0.2 --bernoulli --batch 100
   jaxbai run --csv runs.csv --arm model --reward resolved --cost dollars --delta 0.05
+  jaxbai run --csv leaderboard.csv --task question --delta 0.05
+  jaxbai run --csv pilot.csv --arm channel --reward strength --round second
 """
-_FILE_OPTIONS = (
-    *("arm", "reward", "cost", "weight", "count", "rewards", "costs"),
-    *("decimal", "encoding", "totals", "repeated"),
-)
-_MODEL_OPTIONS = ("means", "sigma", "decay", "bernoulli", "cost_means")
+_LOG_OPTIONS = ("task", "replace", "cost", "weight", "count", "rewards", "costs", "repeated")
+_FILE_OPTIONS = ("arm", "reward", *_LOG_OPTIONS, *shared.FORM)
+_MODEL_OPTIONS = ("bernoulli", "cost_means")
 
 
 def add_to(commands: Any) -> None:
@@ -50,16 +50,19 @@ def add_to(commands: Any) -> None:
         "--cost-means", type=shared.numbers, nargs="+", help="find the best ratio to these"
     )
 
-    file = parser.add_argument_group("or the arms from a file, with a row for each past pull")
+    file = shared.add_file(parser, "or the arms from a file, with a row for each past pull")
     file.add_argument(
-        "--csv",
-        "--file",
-        type=Path,
-        metavar="FILE",
-        help="CSV, or by its extension Parquet, JSON Lines, Excel or a compressed file",
+        "--task",
+        metavar="COLUMN",
+        help="the file is a benchmark; without --arm and --reward, it has a column for each arm",
     )
-    file.add_argument("--arm", metavar="COLUMN", help="which arm was pulled")
-    file.add_argument("--reward", metavar="COLUMN", help="what it returned")
+    file.add_argument(
+        "--replace",
+        action="store_true",
+        default=None,
+        help="the benchmark's tasks are a sample from more",
+    )
+    shared.add_round(file)
     file.add_argument("--cost", metavar="COLUMN", help="what it cost; the goal is then the ratio")
     file.add_argument("--weight", metavar="COLUMN", help="how many times the row occurred")
     file.add_argument(
@@ -76,13 +79,6 @@ def add_to(commands: Any) -> None:
             help=f"bounds on the {name} (default: their range)",
         )
     file.add_argument(
-        "--decimal", metavar="MARK", help="'.' or ',', where the file leaves it in doubt"
-    )
-    file.add_argument("--encoding", help="such as cp1252 or utf-16 (default: utf-8)")
-    file.add_argument(
-        "--totals", choices=("skip", "keep"), help="what to do with rows that look like totals"
-    )
-    file.add_argument(
         "--repeated",
         action="store_true",
         default=None,
@@ -93,7 +89,12 @@ def add_to(commands: Any) -> None:
     work = parser.add_argument_group("the simulation")
     work.add_argument("--seeds", type=int, default=1000, help="runs of each policy (default: 1000)")
     work.add_argument("--max-samples", type=int, help="cut a run off here (default: 10 million)")
-    work.add_argument("--batch", type=int, metavar="N", help="ask for N rounds' pulls at a time")
+    work.add_argument(
+        "--batch",
+        type=int,
+        metavar="N",
+        help="ask for N rounds' pulls at a time; for Race, N pulls",
+    )
     work.add_argument(
         "--checkpoint", type=Path, metavar="DIR", help="keep progress here, and resume from it"
     )
@@ -104,12 +105,9 @@ def add_to(commands: Any) -> None:
 def _run(options: Namespace) -> None:
     from jaxbai.cli import report  # pandas is slow to import
 
-    bandit = _from_file(options) if options.csv else _from_means(options)
-    gaussian = isinstance(bandit, jb.Gaussian)
-    names = options.policies or ["PacedElimination" if gaussian else "Betting"]
-    policies = {name: shared.parse_policy(name, bandit) for name in names}
-    if options.batch is not None:
-        policies = {name: jb.Batched(policy, options.batch) for name, policy in policies.items()}
+    bandit = _bandit(options)
+    names = options.policies or [_recommended(options, bandit)]
+    policies = {name: _batched(shared.parse_policy(name, bandit), options.batch) for name in names}
     settings = shared.settings(options) | {
         "seeds": options.seeds,
         "max_samples": options.max_samples,
@@ -132,7 +130,7 @@ def _run(options: Namespace) -> None:
         if options.out:
             report.write(table, options.out)
     finally:
-        print(report.needs(table, options.delta, options.cost))
+        print(report.needs(table, bandit, options.delta, options.cost))
 
 
 def _checkpoint(folder: Path | None, policy: str) -> Path | None:
@@ -147,28 +145,44 @@ def _checkpoint(folder: Path | None, policy: str) -> Path | None:
     return path
 
 
-def _refuse(options: Namespace, names: tuple[str, ...], reason: str) -> None:
-    for name in names:
-        if getattr(options, name) is not None:
-            raise ValueError(f"--{name.replace('_', '-')} {reason}")
+def _recommended(options: Namespace, bandit: Bandit) -> str:
+    if options.task or (options.count and options.batch):
+        return "Race"
+    return "PacedElimination" if isinstance(bandit, jb.Gaussian) else "Betting"
+
+
+def _batched(policy: jb.Policy, batch: Any) -> jb.Policy:
+    if batch is None:
+        return policy
+    return jb.Race(batch) if isinstance(policy, jb.Race) else jb.Batched(policy, batch)
+
+
+def _bandit(options: Namespace) -> Bandit:
+    if options.round:
+        shared.refuse(options, (*_LOG_OPTIONS, *_MODEL_OPTIONS), "does not go with --round")
+        return shared.from_pilot(options)
+    return _from_file(options) if options.csv else _from_means(options)
 
 
 def _from_file(options: Namespace) -> Bandit:
-    _refuse(options, _MODEL_OPTIONS, "does not go with --csv")
-    if not (options.arm and options.reward):
-        raise ValueError("--csv needs --arm and --reward, to name those columns")
-    given = {name: value for name in _FILE_OPTIONS if (value := getattr(options, name)) is not None}
+    models = ("means", *shared.NOISE_OPTIONS, *_MODEL_OPTIONS)
+    shared.refuse(options, models, "does not go with --csv")
+    if not (options.task or (options.arm and options.reward)):
+        raise ValueError("--csv needs --arm and --reward, or --task, to name those columns")
+    given = shared.given(options, _FILE_OPTIONS)
     given |= {name: jb.Bounded(*given[name]) for name in ("rewards", "costs") if name in given}
-    return jb.Empirical.from_csv(options.csv, **given)
+    return jb.Empirical.from_csv(options.csv, **given, minimize=options.minimize)
 
 
 def _from_means(options: Namespace) -> Bandit:
-    _refuse(options, _FILE_OPTIONS, "needs --csv")
+    shared.refuse(options, _FILE_OPTIONS, "needs --csv")
     if options.bernoulli:
-        _refuse(options, ("sigma", "decay"), "does not go with --bernoulli")
+        shared.refuse(options, shared.NOISE_OPTIONS, "does not go with --bernoulli")
 
     def part(means: Any) -> jb.Bernoulli | jb.Gaussian:
-        return jb.Bernoulli(means) if options.bernoulli else shared.gaussian(options, means)
+        if options.bernoulli:
+            return jb.Bernoulli(means, options.minimize)
+        return shared.gaussian(options, means)
 
     rewards = part(shared.means(options))
     return (

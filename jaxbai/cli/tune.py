@@ -32,12 +32,16 @@ def add_to(commands: Any) -> None:
     parser.add_argument("--seeds", type=int, help="runs for each candidate (default: up to 2000)")
     parser.add_argument("--history", type=Path, metavar="CSV", help="write the search's history")
     shared.add_gaussian(parser)
+    shared.add_round(shared.add_file(parser, "or the arms from a pilot, with a row for each pull"))
     shared.add_settings(parser)
     parser.set_defaults(action=_tune)
 
 
 def _tune(options: Namespace) -> None:
-    bandit = shared.gaussian(options, shared.means(options))
+    if options.csv or options.round:
+        bandit = shared.from_pilot(options)
+    else:
+        bandit = shared.gaussian(options, shared.means(options))
     over = options.over and ",".join(options.over).split(",")
     policy = shared.parse_policy(options.policy, bandit)
     if options.history:

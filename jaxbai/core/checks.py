@@ -9,9 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxbai.numerics.arrays import Array, HostArray, is_traced, namespace
-
-MAX_ARMS = 100_000
-MAX_COUNT = 2**31 - 1  # Rounds and pulls are counted in int32.
+from jaxbai.numerics.limits import MAX_ARMS, MAX_COUNT
 
 _deferred: ContextVar[list[Array] | None] = ContextVar("deferred", default=None)
 

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxbai.core.checks import MAX_COUNT, as_numbers, require, require_whole
+from jaxbai.core.checks import as_numbers, require, require_whole
 from jaxbai.numerics.arrays import Array, namespace
+from jaxbai.numerics.limits import MAX_COUNT
 from jaxbai.numerics.tree import Spec, T, Tree, field_specs, leaf_specs, map_with_specs
 
 

@@ -1,6 +1,6 @@
 """Noise models: what a policy is told of how rewards scatter around their means."""
 
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -9,12 +9,8 @@ from jaxbai.core.checks import as_numbers, require
 from jaxbai.core.fields import Input
 from jaxbai.numerics.arrays import Array, ArrayLike, is_traced, namespace
 from jaxbai.numerics.elementary import log
+from jaxbai.numerics.limits import MAX_CORRELATION, MAX_DECAY, MAX_SCALE, MIN_SCALE
 from jaxbai.numerics.tree import Tree, field, overridable
-
-# These keep every square and every sum of precisions inside float32.
-MAX_DECAY = 3.0
-MIN_SCALE, MAX_SCALE = 1e-15, 1e15
-MAX_CORRELATION = 0.99999
 
 
 class Noise(Tree):
@@ -138,6 +134,25 @@ class GaussianNoise(Noise):
             _log_correlation=None if phi is None else namespace(phi).log(phi.clip(1e-30)),
         )
         self.check()
+
+    @classmethod
+    def fit(cls, frame: Any, *, arm: Any, reward: Any, round: Any, **form: Any) -> Self:
+        """The sigma, decay and floor that are safe to assume, from a pilot with a row a pull.
+
+        In every round, the variance is two standard errors above the pilot's estimate. A pilot
+        cannot show that the variance keeps falling after its last round, so the model has a floor.
+
+        Args:
+            frame: A DataFrame, or a file as `Empirical.from_csv` reads it.
+            arm: The column of the arms.
+            reward: The column of their answers.
+            round: The column of the rounds, counted from 1 as the experiment will count them.
+            **form: For a file, `decimal`, `encoding` and `totals`.
+        """
+        from jaxbai.tables.pilot import fit_pilot  # pandas is slow to import
+
+        pilot = fit_pilot(frame, arm, reward, round, **form)
+        return cls(pilot.sigma, pilot.decay, pilot.floor)
 
     def __repr__(self) -> str:
         listing = ", ".join(f"{name}={entry.value}" for name, entry in self.inputs().items())

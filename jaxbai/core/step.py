@@ -5,7 +5,6 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from jaxbai.core.checks import MAX_COUNT
 from jaxbai.core.policy import Policy, Report
 from jaxbai.core.problem import Problem
 from jaxbai.core.pull import Clock, Observation, Pull, Totals, no_answer
@@ -14,6 +13,7 @@ from jaxbai.core.state import cast_like, with_stable_types
 from jaxbai.core.status import RUNNING, Fault, Status
 from jaxbai.numerics.arrays import Array, PyTree
 from jaxbai.numerics.indexing import has_repeat
+from jaxbai.numerics.limits import MAX_COUNT
 from jaxbai.numerics.random import uniform
 
 

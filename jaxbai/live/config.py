@@ -8,15 +8,16 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxbai.core.checks import MAX_ARMS, as_numbers, require, require_whole
+from jaxbai.core.checks import as_numbers, require, require_whole
 from jaxbai.core.fields import field_inputs
 from jaxbai.core.job import require_policy
-from jaxbai.core.noise import MAX_SCALE, Bounded, GaussianNoise, Noise
+from jaxbai.core.noise import Bounded, GaussianNoise, Noise
 from jaxbai.core.policy import Policy
 from jaxbai.core.problem import Problem
 from jaxbai.core.rng import MAX_SEED, key_words
 from jaxbai.live.stepper import Stepper
 from jaxbai.numerics.arrays import Array
+from jaxbai.numerics.limits import MAX_ARMS, MAX_SCALE
 from jaxbai.storage.describing import describe
 
 

@@ -4,10 +4,11 @@ import json
 from pathlib import Path
 from typing import Any
 
-from jaxbai.core.checks import MAX_COUNT, require
+from jaxbai.core.checks import require
 from jaxbai.live.config import ExperimentConfig
 from jaxbai.live.ledger import Ledger
 from jaxbai.live.stepper import Step
+from jaxbai.numerics.limits import MAX_COUNT
 from jaxbai.storage.files import AnyPath, atomic, check_header, header
 
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode

@@ -9,7 +9,6 @@ import jax
 import numpy as np
 from jax import lax
 
-from jaxbai.core.checks import MAX_COUNT
 from jaxbai.core.fields import to_device_types
 from jaxbai.core.policy import Policy, Report
 from jaxbai.core.problem import Problem
@@ -18,6 +17,7 @@ from jaxbai.core.rng import run_key
 from jaxbai.core.status import Fault, Status
 from jaxbai.core.step import Proposal, absorb, expect, initial_state, propose, propose_pull, report
 from jaxbai.numerics.arrays import Array, HostArray, PyTree
+from jaxbai.numerics.limits import MAX_COUNT
 
 _STEPS_A_CALL = 16
 

@@ -3,12 +3,12 @@
 import jax
 import jax.numpy as jnp
 
-from jaxbai.core.checks import MAX_COUNT
 from jaxbai.core.policy import Policy, Report, require_zero
 from jaxbai.core.problem import Problem
 from jaxbai.core.pull import Clock, Observation, Pull
 from jaxbai.numerics.arrays import Array, PyTree
 from jaxbai.numerics.elementary import log
+from jaxbai.numerics.limits import MAX_COUNT
 from jaxbai.numerics.sums import Sum
 from jaxbai.numerics.tree import Tree, field
 

@@ -8,9 +8,8 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
-from jaxbai.core.checks import MAX_ARMS
-from jaxbai.core.noise import MAX_SCALE
 from jaxbai.numerics.arrays import HostArray
+from jaxbai.numerics.limits import MAX_ARMS, MAX_SCALE
 from jaxbai.tables.formats import file_source, frame_source, naming_damage
 from jaxbai.tables.labels import LabelReader, Labels
 from jaxbai.tables.numbers import NumberReader

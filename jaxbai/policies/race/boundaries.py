@@ -81,10 +81,10 @@ def _bernstein_boundary(variation: Array, log_alpha: Array, stake_scale: Array |
     level = 2 - log_alpha
     odds = xp.sqrt(2 * level / (variation + 0.1))
     stake, rest = odds / (1 + odds), 1 / (1 + odds)
-    reach = xp.minimum(stake * xp.sqrt(3 / xp.maximum(level, 3)), 0.6 * rest)
+    reach = xp.minimum(stake * xp.sqrt(3 / xp.maximum(level, 3)), 0.8 * rest)
     # ψ(λ) = −ln(1 − λ) − λ, or where that would cancel, a bound on it.
     psi = xp.where(stake > 0.05, -xp.log(rest) - stake, stake**2 * (1 / 2 + stake / (3 * rest)))
-    psi += (reach / (rest - reach)) ** 2 / 12
+    psi -= xp.log1p(-((reach / rest) ** 2)) / 12
     mass = np.sqrt(np.e) * reach * stake_scale * _stake_density(stake * stake_scale)
     return (psi * variation - log_alpha - xp.log(mass)) / stake
 

@@ -15,7 +15,7 @@ from jaxbai.numerics.sums import Sum
 from jaxbai.numerics.tree import Tree, field
 from jaxbai.policies.race.boundaries import Contrast, radius, variance_of_a_share
 
-_KELLY_SHARE, _MOST_STAKE = 0.75, 0.9
+_KELLY_SHARE, _MOST_STAKE = 0.8, 0.9
 
 
 class Comparison(NamedTuple):

@@ -104,7 +104,6 @@ class Betting(Policy):
                 due & (at_most > _threshold(problem)),
                 lambda: _weakest_cell(bet),
                 lambda: (at_most, last.weakest[0]),
-                seldom=True,
             )
             leaders = jnp.where(with_epsilon, leader, _EVERY_LEADER)
             leaders = jnp.where(evidence > _threshold(problem), leaders, _NO_LEADER)

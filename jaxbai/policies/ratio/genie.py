@@ -6,12 +6,13 @@ from typing import ClassVar, Self
 import jax.numpy as jnp
 import numpy as np
 
-from jaxbai.core.checks import MAX_COUNT, require
+from jaxbai.core.checks import require
 from jaxbai.core.policy import Policy, Report
 from jaxbai.core.problem import Problem
 from jaxbai.core.pull import Clock, Observation, Pull
 from jaxbai.numerics.arrays import Array, namespace
 from jaxbai.numerics.control import where_needed
+from jaxbai.numerics.limits import MAX_COUNT
 from jaxbai.numerics.sums import Sum
 from jaxbai.numerics.tree import Tree, field
 from jaxbai.policies.ratio.units import noises, ratio_of

@@ -1,0 +1,164 @@
+"""What `Race` needs and how often it errs, at δ = 0.05. Nothing here is timed but `totals`."""
+
+import argparse
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+from scipy.stats import gmean
+from speed import seconds
+
+import jaxbai as jb
+
+DELTA = 0.05
+
+
+def leaderboards(path):
+    """The share of all evaluations, on a wide table with a `task` column and on made-up ones."""
+    rng, tables = np.random.default_rng(1), {}
+    if path:
+        tables[path] = pd.read_csv(path)
+    for arms, tasks, skills, difficulties in [
+        (40, 164, 1.2, 2),
+        (50, 800, 0.7, 2),
+        (8, 5000, 0.2, 1),
+    ]:
+        chance = expit(rng.normal(0, skills, arms) - rng.normal(0, difficulties, (tasks, 1)))
+        tables[f"0/1, {arms} × {tasks}"] = (rng.random((tasks, arms)) < chance).astype(float)
+    scores = (
+        rng.normal(0.6, 0.03, 20) + rng.normal(0, 0.15, (300, 1)) + rng.normal(0, 0.08, (300, 20))
+    )
+    tables["graded, 20 × 300"] = scores.clip(0, 1)
+    for name, table in tables.items():
+        frame = table if name == path else pd.DataFrame(table).rename_axis("task").reset_index()
+        bandit = jb.Empirical.from_frame(frame, task="task", rewards=jb.Bounded(0, 1))
+        everything = bandit.n_arms * bandit.n_tasks
+        for epsilon, seeds in ((0, 20_000), (1e-4, 4000), (0.01, 4000), (0.05, 4000)):
+            result = jb.run(jb.Race(), bandit, delta=DELTA, epsilon=epsilon, seeds=seeds)
+            share, wrong = result.samples.mean() / everything, 1 - result.correct.mean()
+            print(f"{name}, ε = {epsilon}: share {share:.4f}, wrong {wrong:.4f}", flush=True)
+
+
+class Arms(jb.Bandit):
+    """Gaussian noise, of which the arms share the fraction `shared` of the variance."""
+
+    means: jb.Array = jb.field(per_arm=True)
+    sigma: jb.Array = jb.field(per_arm=True)
+    shared: float = 0.0
+    rewards = jb.GaussianNoise()
+
+    def sample(self, state, round, rng):
+        own = jnp.sqrt(1 - self.shared) * rng.normal(self.means.shape)
+        return state, self.means + self.sigma * (jnp.sqrt(self.shared) * rng.normal() + own)
+
+
+def lost_the_best(policy, bandit, steps, seeds, **settings):
+    """The share of runs that rule out arm 0, which is best by next to nothing, within `steps`."""
+    shortlist = {"kept": lambda problem, state, clock: policy.plausible(state)[0]}
+    cap = steps * (bandit.n_arms if policy.batch is None else policy.batch)
+    result = jb.run(
+        policy, bandit, delta=DELTA, seeds=seeds, max_samples=cap, keep=shortlist, **settings
+    )
+    return (~result.kept["kept"] | result.stopped & ~result.correct).mean(-1)
+
+
+def ties(_):
+    for arms in (2, 10, 100, 1000):
+        lead, seeds = 1e-6 * (np.arange(arms) == 0), min(10_000, 400_000 // arms)
+        cases = {
+            "0/1": (jb.Race(), jb.Bernoulli(0.5 + lead), {}),
+            "rare 0/1": (jb.Race(), jb.Bernoulli(0.02 + lead), {}),
+            "known σ": (jb.Race(), jb.Gaussian(lead), {}),
+            "unknown σ, shared effect": (jb.Race(), Arms(lead, [100.0], 0.9999), {}),
+        }
+        if arms <= 100:
+            cases["totals"] = (jb.Race(10_000), jb.Bernoulli(0.03 + lead), {})
+        for name, (policy, bandit, settings) in cases.items():
+            steps, runs = (3000, seeds) if policy.batch is None else (300, seeds // 4)
+            lost = lost_the_best(policy, bandit, steps, runs, **settings)
+            print(f"K = {arms}, {name}: {lost:.4f} of {runs:,} runs", flush=True)
+
+
+def variance(_):
+    """Pulls against `KimNelson`, with its indifference zone as epsilon."""
+    rng, epsilon, gains = np.random.default_rng(0), 0.1, []
+    for arms in (10, 100):
+        shapes = {
+            "evenly spaced": (-epsilon * np.arange(arms), np.ones(arms)),
+            "normal means": (rng.normal(0, 0.5, arms), np.ones(arms)),
+            "unequal σ": (rng.normal(0, 0.5, arms), rng.uniform(0.5, 2, arms)),
+            "all ε behind": (-1.001 * epsilon * (np.arange(arms) > 0), np.ones(arms)),
+        }
+        for name, (means, sigma) in shapes.items():
+            bandit, settings = Arms(means, sigma, [0.0, 0.8]), {"epsilon": epsilon, "seeds": 200}
+            ours, theirs = (
+                jb.run(policy, bandit, delta=DELTA, **settings)
+                for policy in (jb.Race(), jb.KimNelson(epsilon))
+            )
+            gain = theirs.samples.mean(-1) / ours.samples.mean(-1)
+            gains += [(name, value) for value in gain]
+            wrong = 1 - ours.correct.mean()
+            print(f"K = {arms}, {name}, correlation 0 and 0.8: {gain.round(2)}, wrong {wrong:.3f}")
+    twelve = gmean([gain for name, gain in gains if name != "all ε behind"])
+    print(f"geometric mean: {twelve:.2f}, or {gmean([g for _, g in gains]):.2f} with all ε behind")
+
+
+SHAPES = {  # each of mean 0
+    "Student t, 3 degrees": lambda z, u, key: jax.random.t(key(), 3.0, z.shape),
+    "exponential": lambda z, u, key: -jnp.log(u) - 1,
+    "lognormal": lambda z, u, key: (jnp.exp(z) - np.exp(0.5)) / 2.16,
+    "2% spikes of 50σ": lambda z, u, key: z + 50 * (u < 0.02) - 1,
+}
+
+
+class Skewed(jb.Bandit):
+    means = np.array([1e-6, 0.0])
+    rewards = jb.GaussianNoise()
+    shape: str = jb.field(static=True)
+    arms: jb.Array = jb.field(per_arm=True)  # those with this noise; the others' is Gaussian
+
+    def sample(self, state, round, rng):
+        z = rng.normal(2)
+        return state, jnp.where(self.arms > 0, SHAPES[self.shape](z, rng.uniform(2), rng.key), z)
+
+
+def skew(_):
+    for shape in SHAPES:
+        bandit = Skewed(shape, [[1, 0], [1, 1]])
+        alone, both = lost_the_best(jb.Race(), bandit, 3000, 500 if "t," in shape else 4000)
+        print(f"{shape}: {alone:.3f} in the best arm alone, {both:.3f} in both", flush=True)
+
+
+def totals(_):
+    cases = [
+        ([0.033, 0.03, 0.03, 0.029], 20_000),
+        ([0.036, 0.03, 0.031, 0.028, 0.033], 10_000),
+        ([0.11, 0.1], 2000),
+        ([3e-4, 2e-4], 100_000),
+    ]
+    settings = {"delta": DELTA, "max_samples": 10**8}
+    for means, batch in cases:
+        result = jb.run(jb.Race(batch), jb.Bernoulli(means), seeds=10_000, **settings)
+        print(
+            f"{means}: {result.samples.mean():,.0f} visitors, wrong {1 - result.correct.mean():.4f}"
+        )
+    bandit, each = jb.Bernoulli(cases[0][0]), []
+    for policy, seeds in ((jb.Race(20_000), 10_000), (jb.Batched(jb.Betting(), 20_000), 256)):
+        times = [
+            seconds(lambda p=policy, n=seeds: jb.run(p, bandit, seeds=n, **settings))[0]
+            for _ in "ab"
+        ]
+        each.append(times[1] / seeds)
+        print(f"{policy}: {seeds:,} tests in {times[1]:.2f} s, or {times[0]:.2f} s from cold")
+    print(f"Race simulates {each[1] / each[0]:,.0f} times sooner")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (leaderboards, ties, variance, skew, totals)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("--table", help="for leaderboards: a CSV file with a column a model")
+    options = parser.parse_args()
+    parts[options.part](options.table)
