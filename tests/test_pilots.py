@@ -49,7 +49,7 @@ def test_the_noisiest_arm_sets_sigma():
         (pilot(9), "at least 8 pulls beyond one an arm"),
         (pilot(30).assign(second=0), "row 0: second is '0', but rounds are whole numbers"),
         (pilot(30).assign(strength=1.0), "shows no noise"),
-        (pilot(600).assign(strength=lambda log: log["strength"].cumsum() % 1e9), "correlated"),
+        (pilot(600).assign(strength=lambda log: log["strength"].ewm(span=20).mean()), "correlated"),
     ],
 )
 def test_a_pilot_that_cannot_be_fitted_says_why(log, message):

@@ -139,7 +139,7 @@ class GaussianNoise(Noise):
     def fit(cls, frame: Any, *, arm: Any, reward: Any, round: Any, **form: Any) -> Self:
         """The sigma, decay and floor that are safe to assume, from a pilot with a row a pull.
 
-        In every round, the variance is two standard errors above the pilot's estimate. A pilot
+        In every round, the variance is at the top of a one-sided 95% interval. A pilot
         cannot show that the variance keeps falling after its last round, so the model has a floor.
 
         Args:

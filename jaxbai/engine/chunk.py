@@ -59,9 +59,9 @@ class Chunk:
         tilings, level = self.caller.layout.tilings, 0
         places = np.broadcast_to(np.arange(size, dtype=np.int32), self.shape)
         lengths = (self.count + np.arange(n_devices, dtype=np.int32)[::-1]) // n_devices
-        queue = Queue(places, lengths, np.zeros(n_devices, bool), *self.who)
+        queue = Queue._make((places, lengths, np.zeros(n_devices, bool), *self.who))
         while True:
-            pool, occupied = Pool(self.store, self.held[level], np.zeros_like(lengths)), 1
+            pool, occupied = Pool._make((self.store, self.held[level], np.zeros_like(lengths))), 1
             while occupied:
                 pool, occupied = self.caller.work(level, pool, queue)
                 needed = np.array(pool.store.needed)
@@ -73,9 +73,8 @@ class Chunk:
             if not (most := needed.max()):
                 return
             level = sum(tiling.floor >= most for tiling in tilings)  # The widest go first.
-            queue = Queue(
-                *_listed(needed > tilings[level].floor), np.ones(n_devices, bool), *self.who
-            )
+            waiting = _listed(needed > tilings[level].floor)
+            queue = Queue._make((*waiting, np.ones(n_devices, bool), *self.who))
 
     def ended(self) -> Run:
         """The outcomes, in the order given. They are views, valid until `release`."""
@@ -84,9 +83,7 @@ class Chunk:
             return np.asarray(leaf).swapaxes(0, 1).reshape(-1, *leaf.shape[2:])[: self.count]
 
         runs = self.store.runs
-        return jax.tree.map(
-            collect, runs.replace(states=None, clock=runs.clock._replace(step=None))
-        )
+        return jax.tree.map(collect, runs.replace(states=None))
 
     def release(self) -> None:
         """Once every run has ended the store is as good as new, and serves the next chunk."""

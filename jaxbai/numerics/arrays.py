@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 Array: TypeAlias = jax.Array  # in compiled code
 HostArray: TypeAlias = NDArray[Any]  # on the host, where floats have 64 bits
 ArrayLike: TypeAlias = Array | HostArray | float | Sequence[Any]  # what a user may pass
+Hyperparameter: TypeAlias = Any  # `ArrayLike` or None as a user gives it, and an `Array` in a run
 PyTree: TypeAlias = Any  # arrays in containers whose form is their owner's business
 
 

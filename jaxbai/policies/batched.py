@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxbai.core.policy import Policy, Report
 from jaxbai.core.problem import Problem
 from jaxbai.core.pull import Clock, Observation, Pull
-from jaxbai.numerics.arrays import Array
+from jaxbai.numerics.arrays import Array, Hyperparameter
 from jaxbai.numerics.tree import field
 
 
@@ -31,7 +31,7 @@ class Batched(Policy):
     """
 
     policy: Policy
-    n: Array = field(rounds=True, minimum=1)
+    n: Hyperparameter = field(rounds=True, minimum=1)
 
     def check_fields(self) -> None:
         if not isinstance(self.policy, Policy) or isinstance(self.policy, Batched):

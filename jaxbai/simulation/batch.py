@@ -19,7 +19,7 @@ from jaxbai.engine.layout import choose_layout, instances_last, run_shapes, sign
 from jaxbai.engine.seeds import Seeds
 from jaxbai.numerics.arrays import ArrayLike, HostArray, is_traced
 from jaxbai.simulation.hosts import failing_together
-from jaxbai.simulation.keep import LEADER_AT, Keep, statistics_for
+from jaxbai.simulation.keep import Keep, statistics_for
 from jaxbai.simulation.narrowing import narrowing_for
 from jaxbai.simulation.result import Result
 
@@ -60,7 +60,7 @@ class Batch:
         self.settings |= {"seeds": np.array(seeds), "key": self.key}
         optional = {
             "assume": assume,
-            "at": np.ravel(at) if LEADER_AT in statistics else None,
+            "at": None if at is None else np.ravel(np.array(at)),
             "keep": [name for name in statistics if name.strip() == name] or None,
         }
         self.settings |= {name: value for name, value in optional.items() if value is not None}

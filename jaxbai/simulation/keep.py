@@ -1,7 +1,7 @@
 """From the `keep` and `at` arguments to statistics, and from their values to a result's fields."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import jax
 
@@ -22,9 +22,10 @@ _BY_NAME = {"pulls": Pulls, "last_pulled": LastPulled}
 
 def statistics_for(bandit: Bandit, keep: Keep, at: ArrayLike | None) -> dict[str, Statistic]:
     statistics: dict[str, Statistic] = {}
-    for entry in [keep] if isinstance(keep, str | Mapping) or callable(keep) else keep:
-        for name, value in entry.items() if isinstance(entry, Mapping) else [(entry, entry)]:
-            statistics[name] = _statistic(name, value)
+    several = isinstance(keep, Iterable) and not isinstance(keep, str | Mapping)
+    for entry in keep if several else [keep]:
+        named: Mapping[Any, Any] = entry if isinstance(entry, Mapping) else {entry: entry}
+        statistics |= {name: _statistic(name, value) for name, value in named.items()}
     if at is not None:
         budgets = as_numbers("at", at, dtype=None)
         require(

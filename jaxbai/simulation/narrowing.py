@@ -102,7 +102,7 @@ def _armwise(policy: Elimination, methods: set[str], setup: Setup, survivors: Py
 
     arguments = map_with_specs(any_width, (policy, problem, survivors))
     try:
-        program = jax.make_jaxpr(formulas)(*arguments, Clock(count, count, count))
+        program = jax.make_jaxpr(formulas)(*arguments, Clock._make([count] * 3))
     except Exception:  # Any code that needs the real width is simply not narrowed.
         return False
     return not any(map(_mixes_arms, Graph(program).nodes))

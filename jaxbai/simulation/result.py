@@ -1,5 +1,6 @@
 """The outcome of every run."""
 
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ from jaxbai.core.status import Status
 from jaxbai.numerics.arrays import HostArray, PyTree, namespace
 from jaxbai.numerics.tree import Tree, field
 from jaxbai.simulation.keep import LEADER_AT, SPEND, plain_values
+from jaxbai.simulation.tally import Tally
 from jaxbai.storage.describing import describe
 from jaxbai.storage.files import AnyPath, read_archive, reading, write_archive
 from jaxbai.storage.values import decode, encode
@@ -113,9 +115,19 @@ class Result(Tree):
 
     def summary(self) -> "pd.DataFrame":
         """A row an instance; docs/results.md lists the columns."""
-        from jaxbai.simulation.summary import summarize_result  # pandas is slow to import
+        from jaxbai.simulation.summary import table  # pandas is slow to import
 
-        return summarize_result(self)
+        *batch, seeds = np.shape(self.status) or (1,)
+        axes, instance = np.ndim(self.status), np.repeat(np.arange(math.prod(batch)), seeds)
+        flat = jax.tree.map(
+            lambda x: np.asarray(x).reshape(len(instance), *np.shape(x)[axes:]), self
+        )
+        flat = flat.replace(inputs=self.inputs, settings=self.settings)
+        return table(flat.tally(instance), list(flat.measures()), self.inputs or {}, tuple(batch))
+
+    def tally(self, instance: HostArray) -> Tally:
+        """What a summary needs of a flat result, given each run's instance."""
+        return Tally.of(instance, self.stopped, self.correct, self.measures().values())
 
     def save(self, path: AnyPath) -> None:
         """Write a NumPy `.npz` file, with the settings, the key and the versions."""

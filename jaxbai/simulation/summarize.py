@@ -96,5 +96,5 @@ def summarize(
 
 def _tally(batch: Batch, runs: range, bar: tqdm) -> Sequence[HostArray]:
     chunks: list[Tally] = []
-    batch.simulate(runs, lambda _, instance, result: chunks.append(Tally.of(instance, result)), bar)
+    batch.simulate(runs, lambda _, instance, result: chunks.append(result.tally(instance)), bar)
     return Tally.merge(chunks) if chunks else ()

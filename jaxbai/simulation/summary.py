@@ -3,30 +3,15 @@
 import math
 from typing import Any
 
-import jax
 import numpy as np
 import pandas as pd
 from scipy.special import betaincinv
 
 from jaxbai.numerics.arrays import HostArray
-from jaxbai.simulation.result import Result
 from jaxbai.simulation.tally import Tally
 
 QUANTILES = (5, 50, 95)
 Z95 = 1.96  # standard errors in half of a 95% interval
-
-
-def summarize_result(result: Result) -> pd.DataFrame:
-    """Summarise over the last axis."""
-    *batch, seeds = np.shape(result.status) or (1,)
-    axes = np.ndim(result.status)
-    flat = jax.tree.map(
-        lambda x: np.reshape(x, (math.prod(batch) * seeds, *np.shape(x)[axes:])),
-        jax.device_get(result),
-    )
-    flat = flat.replace(inputs=result.inputs, settings=result.settings)
-    instance = np.repeat(np.arange(math.prod(batch)), seeds)
-    return table(Tally.of(instance, flat), list(flat.measures()), result.inputs or {}, tuple(batch))
 
 
 def table(

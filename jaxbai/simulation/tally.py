@@ -1,12 +1,11 @@
 """What a summary needs of any number of runs, in bounded memory and a form that merges."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from jaxbai.numerics.arrays import HostArray
-from jaxbai.simulation.result import Result
 
 # A cost's bin is its first four digits and its decimal exponent, after its instance.
 _DIGITS, _EXPONENTS = 10**4, 400
@@ -35,12 +34,17 @@ class Tally(NamedTuple):
     bin_counts: HostArray
 
     @classmethod
-    def of(cls, instance: HostArray, result: Result) -> "Tally":
-        """Tally a flat result whose instances are in order."""
+    def of(
+        cls,
+        instance: HostArray,
+        stopped: HostArray,
+        correct: HostArray,
+        measures: Iterable[HostArray],
+    ) -> "Tally":
+        """Tally runs whose instances are in order. The first measure is the cost."""
         starts = _starts(instance)
         runs = np.diff(starts, append=len(instance))
-        stopped = result.stopped
-        values = np.array(list(result.measures().values()), float)
+        values = np.array(list(measures), float)
         means = np.add.reduceat(values, starts, axis=1) / runs
         bins = instance * np.int64(_BINS) + _bin_of(values[0])
         values -= np.repeat(means, runs, axis=1)
@@ -48,7 +52,7 @@ class Tally(NamedTuple):
             instance[starts],
             runs,
             np.add.reduceat(stopped, starts, dtype=np.int64),
-            np.add.reduceat(stopped & ~result.correct, starts, dtype=np.int64),
+            np.add.reduceat(stopped & ~correct, starts, dtype=np.int64),
             means,
             np.add.reduceat(np.square(values, out=values), starts, axis=1),
             *np.unique(bins, return_counts=True),

@@ -11,7 +11,7 @@ from jaxbai.numerics.limits import MAX_COUNT, MAX_DECAY
 from jaxbai.tables.table import Data, read_table
 
 _LEAST_SPARE_PULLS = 8  # beyond one an arm
-_STANDARD_ERRORS = 2.0  # between the fitted variance and the one that is assumed
+_STANDARD_ERRORS = 1.7  # between the fitted variance and the one that is assumed
 _DECAYS = np.linspace(0, MAX_DECAY, 121)
 _FLOOR_SHARES = np.append(0, np.geomspace(1e-3, 100, 50))  # of what still decays in the last round
 

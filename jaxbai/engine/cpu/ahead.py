@@ -7,6 +7,7 @@ reduction. So we reduce two copies of the inputs, and draw in the reducer.
 
 from collections.abc import Sequence
 from functools import partial, reduce
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -23,7 +24,7 @@ _MARK = np.uint32(1 << 31)  # No step has this bit, and it tells an input from a
 
 def draw_ahead(key: RunKey, first_step: Array, slots: Array, steps: int) -> Array:
     """These slots' words, step after step, for an even number of steps from an even one."""
-    inputs = [first_step.astype(jnp.uint32) | _MARK, slots, *key]
+    inputs: list[Any] = [first_step.astype(jnp.uint32) | _MARK, slots, *key]
     inputs += [np.uint32(0)] * (steps - len(inputs))
     shape = jnp.broadcast_shapes(*map(np.shape, inputs))
     copies = tuple(jnp.broadcast_to(x, (2, *shape)) for x in inputs)

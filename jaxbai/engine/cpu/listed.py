@@ -56,11 +56,12 @@ class ListedLanes(NamedTuple):
                     for link, rows in zip(links, all_rows, strict=True)
                 ]
 
+            if columns is None:
+                return write(all_rows, (lane,), ())
+
             def write_entry(slot: Array, all_rows: list[Array]) -> list[Array]:
                 return write(all_rows, (slot, lane), at(columns, slot, lane)[0])
 
-            if columns is None:
-                return write(all_rows, (lane,), ())
             return loop(len(columns), write_entry, all_rows)
 
         return self._move(save, links, [link.rows for link in links])

@@ -106,7 +106,9 @@ class RulePair(Policy):
             arms = arms.replace(lower=lower, upper=upper)
         return State(arms, sampling.refresh(problem, arms, state.memory), state.constants)
 
-    def _test(self, problem: Problem, state: State, clock: Clock) -> tuple[Array, Array, Array]:
+    def _test(
+        self, problem: Problem, state: State, clock: Clock
+    ) -> tuple[Array, Array, Array | float]:
         """The leader, and each arm's statistic and threshold."""
         _, stopping, threshold = self.rules
         leader = problem.argmax(state.arms.mean)

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxbai.core.problem import Problem
 from jaxbai.core.pull import Clock
-from jaxbai.numerics.arrays import Array
+from jaxbai.numerics.arrays import Array, HostArray
 from jaxbai.numerics.elementary import log
 from jaxbai.numerics.tree import Tree
 from jaxbai.policies.classical.arms import Arms, likelihood_ratios
@@ -32,7 +32,7 @@ class StoppingRule(Tree):
         leader: Array,
         clock: Clock,
         proven: bool,
-    ) -> tuple[Array, Array]:
+    ) -> tuple[Array, Array | float]:
         """Each arm's statistic against the leader, and the threshold."""
         raise NotImplementedError
 
@@ -50,7 +50,7 @@ class DisjointIntervals(StoppingRule):
         leader: Array,
         clock: Clock,
         proven: bool,
-    ) -> tuple[Array, Array]:
+    ) -> tuple[Array, Array | float]:
         return arms.lower[leader] - arms.upper, 0.0
 
 
@@ -90,11 +90,11 @@ def heuristic_threshold(problem: Problem, clock: Clock) -> Array:
 def gaussian_calibration(x: Array) -> Array:
     """Kaufmann and Koolen's C(x). Its minimum is taken on a grid, which can only raise it."""
     stakes, penalties = _calibration_grid()
-    return ((penalties + x) / stakes).min()
+    return ((x + penalties) / stakes).min()
 
 
 @cache
-def _calibration_grid() -> tuple[Array, Array]:
+def _calibration_grid() -> tuple[HostArray, HostArray]:
     from scipy.special import zeta  # slow to import
 
     stakes = 1 - np.geomspace(1e-4, 0.49, 512)

@@ -10,7 +10,7 @@ from jax import lax
 from jaxbai.core.policy import Policy, Report
 from jaxbai.core.problem import Problem
 from jaxbai.core.pull import Clock, Observation, Pull
-from jaxbai.numerics.arrays import Array, PyTree
+from jaxbai.numerics.arrays import Array, Hyperparameter, PyTree
 from jaxbai.numerics.control import choose, where_needed
 from jaxbai.numerics.elementary import log
 from jaxbai.numerics.tree import Tree, field
@@ -71,8 +71,8 @@ class PacedElimination(Elimination):
 
     honours_epsilon: ClassVar[bool] = True
 
-    pace: Array = field(default=1.0, tunable=True, minimum=1e-6)
-    wait: Array = field(default=0, rounds=True, tunable=True, minimum=0)
+    pace: Hyperparameter = field(default=1.0, tunable=True, minimum=1e-6)
+    wait: Hyperparameter = field(default=0, rounds=True, tunable=True, minimum=0)
 
     def check(self, problem: Problem) -> None:
         Policy.check(self, problem)  # Unlike other eliminations, it takes correlation.

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 
 from jaxbai.core.problem import Problem
 from jaxbai.core.pull import Clock
-from jaxbai.numerics.arrays import Array, namespace
+from jaxbai.numerics.arrays import Array, Hyperparameter, namespace
 from jaxbai.numerics.tree import field
 from jaxbai.policies.elimination import Averages, Elimination, union_bound_level
 
@@ -28,8 +28,8 @@ class PSWSE(Elimination):
         True
     """
 
-    period: Array = field(default=None, rounds=True, tunable=True, minimum=1)
-    wait: Array = field(default=0, rounds=True, tunable=True, minimum=0)
+    period: Hyperparameter = field(default=None, rounds=True, tunable=True, minimum=1)
+    wait: Hyperparameter = field(default=0, rounds=True, tunable=True, minimum=0)
 
     def prepare(self, problem: Problem) -> Self:
         if self.period is not None:

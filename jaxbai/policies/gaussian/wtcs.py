@@ -9,7 +9,7 @@ from jaxbai.core.checks import require
 from jaxbai.core.policy import Policy, Report, require_zero
 from jaxbai.core.problem import Problem
 from jaxbai.core.pull import Clock, Observation, Pull
-from jaxbai.numerics.arrays import Array, namespace
+from jaxbai.numerics.arrays import Array, Hyperparameter, namespace
 from jaxbai.numerics.control import where_needed
 from jaxbai.numerics.sums import Sum
 from jaxbai.numerics.tree import field
@@ -33,9 +33,9 @@ class WTCS(Policy):
         493.0
     """
 
-    gap: Array
-    wait: Array = field(default=None, rounds=True, tunable=True, minimum=0)
-    duration: Array = field(default=None, rounds=True, tunable=True, minimum=1)
+    gap: Hyperparameter
+    wait: Hyperparameter = field(default=None, rounds=True, tunable=True, minimum=0)
+    duration: Hyperparameter = field(default=None, rounds=True, tunable=True, minimum=1)
 
     def check_fields(self) -> None:
         super().check_fields()

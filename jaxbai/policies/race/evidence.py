@@ -25,14 +25,14 @@ class Comparison(NamedTuple):
         totals: What each arm gave.
         weights: Each arm's weight in the others' references.
         behind: How far each arm's total was below its reference's before the step.
-        count: The pulls that every arm can match.
-        seen: The sum of that count before the step.
+        pulls: The pulls that every arm can match.
+        seen: The sum of those before the step.
     """
 
     totals: Totals
     weights: Array
     behind: Array
-    count: Array
+    pulls: Array
     seen: Array
 
     @property
@@ -64,7 +64,7 @@ class BoundedBet(Tree):
         excess = step.behind + 1.5 - null * (step.seen + 1)
         spread = self.variation + 2.5 - null * (step.behind + excess)
         stake = _KELLY_SHARE * excess / jnp.maximum(spread, 1e-6)
-        gain = jnp.clip(stake, 0, _MOST_STAKE / (1 + null)) * (difference - null) * step.count
+        gain = jnp.clip(stake, 0, _MOST_STAKE / (1 + null)) * (difference - null) * step.pulls
         return type(self)(self.wealth + self.wealth * gain, self.variation + difference**2)
 
     def rejects(self, problem: Problem, log_alpha: Array) -> Array:
@@ -92,12 +92,12 @@ class SymmetricBet(Tree):
         return cls(jnp.ones(n_arms), *jnp.zeros((3, n_arms)))
 
     def after(self, problem: Problem, step: Comparison, clock: Clock) -> Self:
-        difference = step.difference * step.count
+        difference = step.difference * step.pulls
         hoped = jnp.maximum(step.behind + jnp.sqrt(self.variation) / 2, 0)
         stake = _KELLY_SHARE * hoped / (self.residuals + self.variation / 4 + 1e-37)
         gain = jnp.clip(stake * difference, -_MOST_STAKE, _MOST_STAKE)
 
-        residual = jnp.where(step.seen > 0, difference - step.count * step.behind / step.seen, 0)
+        residual = jnp.where(step.seen > 0, difference - step.pulls * step.behind / step.seen, 0)
         # The second term keeps the rounding of noiseless rewards from looking skewed.
         residuals = self.residuals + residual**2 + 1e-6 * difference**2
         scale = 1 / jnp.sqrt(residuals + 1e-37)
@@ -129,11 +129,11 @@ class SumTest(Tree):
         return self.variances.value
 
     def after(self, problem: Problem, step: Comparison, clock: Clock) -> Self:
-        own = variance_of_a_share(problem, step.totals, slice(None), step.count)
+        own = variance_of_a_share(problem, step.totals, slice(None), step.pulls)
         others = jnp.maximum(step.weights.sum() - step.weights, 1e-6)
         variance = own + average_of_others(step.weights, step.weights * own) / others
         variance += step.difference**2 * problem.rewards.bounded
-        weight = step.count * (step.totals.count > 0) * (others > 1e-6)
+        weight = step.pulls * (step.totals.count > 0) * (others > 1e-6)
         return type(self)(
             self.difference.add(weight * step.difference),
             self.variances.add(weight * variance),

@@ -10,7 +10,7 @@ from jaxbai.core.checks import require
 from jaxbai.core.policy import Policy, Report, require_zero
 from jaxbai.core.problem import Problem
 from jaxbai.core.pull import Clock, Observation, Pull, Totals
-from jaxbai.numerics.arrays import Array, PyTree, is_traced
+from jaxbai.numerics.arrays import Array, Hyperparameter, PyTree, is_traced
 from jaxbai.numerics.sums import Sum
 from jaxbai.numerics.tree import Tree, field
 from jaxbai.policies.race.boundaries import Contrast, pair_contrast, radius
@@ -65,7 +65,7 @@ class Race(Policy):
     honours_epsilon: ClassVar[bool] = True
     paired: ClassVar[bool] = True
 
-    batch: Array | None = field(default=None, rounds=True, tunable=True, minimum=2)
+    batch: Hyperparameter = field(default=None, rounds=True, tunable=True, minimum=2)
     pair_tests: bool = field(default=False, static=True)  # `prepare` turns them on where needed
 
     def __repr__(self) -> str:

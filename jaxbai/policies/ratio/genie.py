@@ -10,7 +10,7 @@ from jaxbai.core.checks import require
 from jaxbai.core.policy import Policy, Report
 from jaxbai.core.problem import Problem
 from jaxbai.core.pull import Clock, Observation, Pull
-from jaxbai.numerics.arrays import Array, namespace
+from jaxbai.numerics.arrays import Array, Hyperparameter, namespace
 from jaxbai.numerics.control import where_needed
 from jaxbai.numerics.limits import MAX_COUNT
 from jaxbai.numerics.sums import Sum
@@ -41,8 +41,8 @@ class GenieAided(Policy):
 
     goals: ClassVar[tuple[str, ...]] = ("ratio",)
 
-    xi: Array = field(per_arm=True)
-    quota: Array = field(default=None, per_arm=True, rounds=True, minimum=1)
+    xi: Hyperparameter = field(per_arm=True)
+    quota: Hyperparameter = field(default=None, per_arm=True, rounds=True, minimum=1)
 
     def check_fields(self) -> None:
         super().check_fields()
