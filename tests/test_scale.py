@@ -126,15 +126,17 @@ def test_a_checkpoint_notices_a_changed_bandit(tmp_path, monkeypatch, short_segm
         jb.summarize(policy, own_bandit(0.99), **settings)
 
 
-def test_unfinished_stored_checkpoints(tmp_path):
+def test_unfinished_stored_checkpoints(tmp_path, monkeypatch):
     def resume(name):
         shutil.copy(ROOT / "tests/stored" / name, tmp_path / name)
         with jax.enable_x64(False):
             return jb.summarize(jb.WTCS(0.5), DEFAULT, seeds=4000, checkpoint=tmp_path / name)
 
-    assert resume("checkpoint-2.npz")[["runs", "cost"]].values.tolist() == [[4000, 493]]
+    for name in ("checkpoint-2.npz", "checkpoint-1-unfinished.npz"):
+        assert resume(name)[["runs", "cost"]].values.tolist() == [[4000, 493]]
+    monkeypatch.setattr("jaxbai.simulation.checkpoint._UNCHANGED", ())  # as if its rule had changed
     with pytest.raises(ValueError, match="unfinished checkpoint of another version"):
-        resume(name := "checkpoint-1-unfinished.npz")
+        resume(name)
     assert (tmp_path / name).read_bytes() == (ROOT / "tests/stored" / name).read_bytes()
 
 

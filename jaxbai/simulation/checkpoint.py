@@ -7,7 +7,20 @@ from pathlib import Path
 import jax
 import numpy as np
 
+from jaxbai.classical import KLLUCB, TopTwo, TrackAndStop, Uniform
+from jaxbai.core.run import Setup
 from jaxbai.numerics.arrays import HostArray
+from jaxbai.policies import (
+    LUCB,
+    PSWSE,
+    SEUG,
+    SEUGV,
+    WTCS,
+    Batched,
+    GenieAided,
+    PacedElimination,
+    SuccessiveElimination,
+)
 from jaxbai.simulation.batch import Batch, progress_bar
 from jaxbai.simulation.fingerprint import differences, fingerprints
 from jaxbai.simulation.hosts import exchange, failing_together
@@ -17,6 +30,19 @@ from jaxbai.storage.files import AnyPath, read_archive, reading, require_writabl
 
 _PROBE_PLACES, _PROBES_A_PLACE = 32, 32
 _FLIPS_ALLOWED = 1  # Another processor may round a last bit the other way.
+# These give the runs that they gave when checkpoints were at version 1, which had no probes.
+_UNCHANGED = (
+    WTCS,
+    PSWSE,
+    SuccessiveElimination,
+    LUCB,
+    SEUG,
+    SEUGV,
+    TrackAndStop,
+    TopTwo,
+    KLLUCB,
+    Uniform,
+)
 
 
 class Checkpoint:
@@ -68,6 +94,8 @@ class Checkpoint:
 
     def _require_same_runs(self, stored: HostArray | None) -> None:
         cure = "finish it with the code that began it, or name another file"
+        if stored is None and _as_in_version_1(self._batch.job.setup):
+            return
         if stored is None or stored.shape != self._probes.shape:
             raise ValueError(
                 f"{self._path} is an unfinished checkpoint of another version, and cannot show "
@@ -97,3 +125,13 @@ class Checkpoint:
                 start = last * place // (_PROBE_PLACES - 1)
                 self._batch.simulate(range(n_runs)[start : start + _PROBES_A_PLACE], deliver, bar)
         return np.array([rows[number] for number in sorted(rows)])
+
+
+def _as_in_version_1(setup: Setup) -> bool:
+    policy = setup.policy.policy if type(setup.policy) is Batched else setup.policy
+    if type(policy) is PacedElimination:
+        return not np.any(setup.problem.epsilon)
+    if type(policy) is GenieAided:
+        noises = setup.problem.rewards, setup.problem.costs
+        return all(noise is None or noise.bounded or noise.sigma.max() <= 0.5 for noise in noises)
+    return type(policy) in _UNCHANGED

@@ -73,7 +73,7 @@ def _reading(path: Path, kind: str, extra: str | None = None) -> Iterator[None]:
         yield
     except Exception as error:  # Each reader has exceptions of its own.
         if extra and isinstance(error, ImportError):
-            raise ImportError(f'to read {path}, pip install "jaxbai[{extra}]"') from error
+            raise ImportError(f"to read {path}, install the extra jaxbai[{extra}]") from error
         raise ValueError(f"{path} cannot be read as {kind}: {error}") from error
 
 

@@ -2,15 +2,12 @@
 
 import unicodedata
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from jaxbai.numerics.arrays import HostArray
-
-if TYPE_CHECKING:
-    from jaxbai.tables.numbers import Numbers
 
 _BLOCK = 2**17  # rows
 
@@ -26,7 +23,7 @@ class Labels(NamedTuple):
     names: tuple[Any, ...]
     codes: HostArray
 
-    def sums(self, *factors: "HostArray | Numbers") -> HostArray:
+    def sums(self, *factors: Column) -> HostArray:
         """For each name, the sum over its rows of the factors' product. Without any, its rows."""
         sums = np.zeros(len(self.names))
         for block in blocks(len(self.codes)):

@@ -163,11 +163,11 @@ class PacedElimination(Elimination):
                 base = cleared.replace(last=LastRewards(observation.reward, clock.round))
                 retest = choose(opens, opened.replace(statistics=base), retest)
 
-            # It takes over if it drops every survivor of a main test that goes on, and it ends
-            # once it holds nobody else.
+            # It takes over if it drops every survivor, and ends once it holds nobody else. A stop
+            # within epsilon may drop the best arm, so that stop stands.
             active = retest.active & (main.active | ~state.main.active)
-            goes_on = main.active.sum(dtype=jnp.int32) > 1
-            takes_over = goes_on & active.any() & ~(active & main.active).any()
+            stops = (problem.epsilon > 0) & (main.active.sum(dtype=jnp.int32) == 1)
+            takes_over = ~stops & active.any() & ~(active & main.active).any()
             retest = retest.replace(active=active)
             new_main = choose(takes_over, retest, main)
             return new_main, retest.replace(active=active & (active & ~new_main.active).any())
