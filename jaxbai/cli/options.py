@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import dataclasses
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
 from pathlib import Path
@@ -154,6 +155,9 @@ def parse_policy(text: str, bandit: Bandit | None = None) -> Policy:
             known = ", ".join(fields) or "no settings"
             raise ValueError(f"{kind.__name__} has no setting {field!r}; it has {known}")
         values[field] = value if fields[field].get("static") else _number(field, value)
+    for spec in dataclasses.fields(kind):
+        if spec.default is dataclasses.MISSING and spec.name not in values:
+            raise ValueError(f"{kind.__name__} needs a setting: {kind.__name__}:{spec.name}=…")
     return kind(**values)
 
 

@@ -132,6 +132,5 @@ def _as_in_version_1(setup: Setup) -> bool:
     if type(policy) is PacedElimination:
         return not np.any(setup.problem.epsilon)
     if type(policy) is GenieAided:
-        noises = setup.problem.rewards, setup.problem.costs
-        return all(noise is None or noise.bounded or noise.sigma.max() <= 0.5 for noise in noises)
+        return setup.problem.rewards.bounded and getattr(setup.problem.costs, "bounded", False)
     return type(policy) in _UNCHANGED

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,12 @@ _BLOCK = 2**17  # rows
 def blocks(n_rows: int) -> Iterator[slice]:
     """Rows some at a time, for work that would otherwise copy whole columns."""
     return (slice(start, start + _BLOCK) for start in range(0, n_rows, _BLOCK))
+
+
+class Column(Protocol):
+    """Numbers, of which a slice gives an array."""
+
+    def __getitem__(self, rows: slice, /) -> HostArray: ...
 
 
 class Labels(NamedTuple):
