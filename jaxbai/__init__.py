@@ -8,7 +8,7 @@ from jaxbai.classical import KLLUCB, Classical, TopTwo, TrackAndStop, Uniform
 from jaxbai.core.bandit import Bandit
 from jaxbai.core.checks import require
 from jaxbai.core.noise import Bounded, GaussianNoise, Noise
-from jaxbai.core.policy import Policy, Report
+from jaxbai.core.policy import Policy, Report, require_zero
 from jaxbai.core.problem import Problem
 from jaxbai.core.pull import Clock, Observation, Pull, Totals
 from jaxbai.core.rng import Rng
@@ -28,9 +28,13 @@ from jaxbai.policies import (
     Betting,
     Elimination,
     GenieAided,
+    KimNelson,
+    LilUCB,
     PacedElimination,
     Race,
+    SequentialHalving,
     SuccessiveElimination,
+    TopTwoThompson,
 )
 from jaxbai.simulation.compare import compare
 from jaxbai.simulation.explain import explain
@@ -60,6 +64,8 @@ __all__ = [
     "Gaussian",
     "GaussianNoise",
     "GenieAided",
+    "KimNelson",
+    "LilUCB",
     "Noise",
     "Observation",
     "PacedElimination",
@@ -71,12 +77,14 @@ __all__ = [
     "Report",
     "Result",
     "Rng",
+    "SequentialHalving",
     "Statistic",
     "Status",
     "Step",
     "SuccessiveElimination",
     "Sum",
     "TopTwo",
+    "TopTwoThompson",
     "Totals",
     "Trace",
     "TrackAndStop",
@@ -86,6 +94,7 @@ __all__ = [
     "explain",
     "field",
     "require",
+    "require_zero",
     "run",
     "simulate",
     "summarize",

@@ -1,5 +1,9 @@
 """Policies: immutable pytrees of hyperparameters, with pure functions."""
 
+from jaxbai.policies.baselines.halving import SequentialHalving
+from jaxbai.policies.baselines.kim_nelson import KimNelson
+from jaxbai.policies.baselines.lil_ucb import LilUCB
+from jaxbai.policies.baselines.thompson import TopTwoThompson
 from jaxbai.policies.batched import Batched
 from jaxbai.policies.elimination import Elimination
 from jaxbai.policies.gaussian.lucb import LUCB
@@ -22,7 +26,11 @@ __all__ = [
     "Betting",
     "Elimination",
     "GenieAided",
+    "KimNelson",
+    "LilUCB",
     "PacedElimination",
     "Race",
+    "SequentialHalving",
     "SuccessiveElimination",
+    "TopTwoThompson",
 ]

@@ -1,0 +1,1 @@
+"""Baselines from the literature, written with the public interface alone."""
