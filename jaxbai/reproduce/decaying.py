@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 
 from jaxbai import bounds, plots
 from jaxbai.bandits import Gaussian
 from jaxbai.core.policy import Policy
-from jaxbai.numerics.arrays import Array
+from jaxbai.numerics.arrays import HostArray
+from jaxbai.plots.style import colours
 from jaxbai.policies import LUCB, PSWSE, WTCS, PacedElimination, SuccessiveElimination
 from jaxbai.reproduce.figures import curve, panels, save
 from jaxbai.reproduce.tables import gather, write_table
@@ -32,7 +34,7 @@ class Point(NamedTuple):
     sample_cost: float = 1.0
 
     @property
-    def means(self) -> Array:
+    def means(self) -> HostArray:
         return self.gap * np.arange(self.arms)[::-1]
 
     @property
@@ -87,11 +89,11 @@ def reproduce(out: Path, seeds: int = SEEDS) -> list[Path]:
     table = simulate(seeds)
     note = f"δ = {DELTA}, {seeds:,} runs a point, 95% intervals"
 
-    def draw(ax: plots.Axes, name: str, measure: str) -> None:
+    def draw(ax: Axes, name: str, measure: str) -> None:
         rows = experiment(table, name)
         if measure == "cost":
             for policy, label in (("WTCS", "Theorem 1 (WTCS)"), ("PSWSE", "Theorem 2 (PSWSE)")):
-                colour = plots.colours([policy])[0]
+                colour = colours([policy])[0]
                 curve(ax, rows[rows["policy"] == policy], name, "theorem", label, colour)
             curve(ax, rows, name, "lower_bound", "lower bound", style="--")
         plots.sweep(rows, name, measure, log="xy" if name == "sample_cost" else "y", ax=ax)

@@ -11,7 +11,8 @@ import pandas as pd
 from jaxbai import bounds, plots
 from jaxbai.bandits import Bernoulli, Gaussian, Ratio
 from jaxbai.core.policy import Policy
-from jaxbai.numerics.arrays import Array
+from jaxbai.numerics.arrays import HostArray
+from jaxbai.plots.style import finish
 from jaxbai.policies import SEUG, SEUGV, Betting, GenieAided
 from jaxbai.reproduce.figures import curve, panels, save
 from jaxbai.reproduce.tables import gather, write_table
@@ -28,7 +29,7 @@ INSTANCES = {
 }
 
 
-def ratio_bandit(means: Array, variance: Array = None) -> Ratio:
+def ratio_bandit(means: HostArray, variance: HostArray | float | None = None) -> Ratio:
     """Bernoulli arms, or Gaussian ones of this variance."""
     kind = Bernoulli if variance is None else partial(Gaussian, sigma=np.sqrt(variance))
     return Ratio(kind(means[0]), kind(means[1]))
@@ -40,9 +41,9 @@ class Sweep(NamedTuple):
     figure: int
     panel: str
     varies: str
-    values: Array
+    values: HostArray
     bandit: Ratio
-    delta: Array
+    delta: HostArray | float
 
 
 def sweeps() -> Iterator[Sweep]:
@@ -132,6 +133,6 @@ def reproduce(out: Path, seeds: int = SEEDS) -> list[Path]:
                 curve(below, rows, x, "lower_bound", "tight lower bound", style="--")
                 curve(below, rows, x, "theorem4", "Theorem 4", style="-")
                 curve(below, rows, x, "lb_ideal", "LB-ideal (unproven)", "grey")
-                plots.finish(below, x, "samples").set_title("the bounds alone")
+                finish(below, x, "samples").set_title("the bounds alone")
         paths.append(save(figure, out / f"ratio-figure{number}.png"))
     return paths
