@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from cases import DEFAULT
@@ -6,6 +8,8 @@ from scipy import optimize, special
 import jaxbai as jb
 from jaxbai.bounds.characteristic import bernoulli_ratio_price
 from jaxbai.reproduce.ratio import INSTANCES, ratio_bandit
+
+WTCS_ERROR = partial(jb.bounds.wtcs_error, jb.WTCS(0.15))
 
 
 @pytest.mark.parametrize(
@@ -67,3 +71,39 @@ def test_the_price_of_a_ratio_is_the_least_divergence():
 
         least = optimize.minimize_scalar(divergence, bounds=(0, min(1, 1 / ratio))).fun
         assert bernoulli_ratio_price(ratio, reward, cost) == pytest.approx(least, abs=1e-5)
+
+
+def test_the_bounds_follow_minimize():
+    means = np.array([0.3, 0.1, 0.25])
+    lowest, mirrored = jb.Bernoulli(means, minimize=True), jb.Bernoulli(1 - means)
+    np.testing.assert_allclose(jb.bounds.samples(lowest), jb.bounds.samples(mirrored), rtol=1e-6)
+    for decay, bounds in (
+        (0, [jb.bounds.samples, jb.bounds.optimal_weights]),
+        (1, [jb.bounds.cost, jb.bounds.wtcs_cost, jb.bounds.pswse_cost, WTCS_ERROR]),
+    ):
+        for bound in bounds:
+            lowest = jb.Gaussian(means, 2, decay, minimize=True)
+            np.testing.assert_allclose(bound(lowest), bound(jb.Gaussian(-means, 2, decay)))
+
+
+def test_a_floor_without_decay_widens_the_noise():
+    floored, wider = jb.Gaussian([1, 0, 0.5], floor=[0, 3]), jb.Gaussian([1, 0, 0.5], [[1], [2]])
+    np.testing.assert_allclose(jb.bounds.samples(floored), jb.bounds.samples(wider))
+
+
+@pytest.mark.parametrize("effect", ["floor", "correlation"])
+def test_the_bounds_refuse_noise_that_they_do_not_cover(effect):
+    for bound in (jb.bounds.cost, jb.bounds.wtcs_cost, jb.bounds.pswse_cost, WTCS_ERROR):
+        with pytest.raises(ValueError, match=f"needs {effect}=0"):
+            bound(jb.Gaussian([1, 0], decay=1, **{effect: 0.5}))
+    with pytest.raises(ValueError, match="needs correlation=0"):
+        jb.bounds.samples(jb.Gaussian([1, 0], correlation=0.5))
+
+
+def test_the_bounds_refuse_a_subclass():
+    coins = jb.Bernoulli([0.2, 0.5]), jb.Bernoulli([0.5, 0.4])
+    bounds = [WTCS_ERROR, *(getattr(jb.bounds, x) for x in jb.bounds.__all__ if x != "wtcs_error")]
+    for kind, arguments in ((jb.Gaussian, [[1, 0]]), (jb.Bernoulli, [[1, 0]]), (jb.Ratio, coins)):
+        for bound in bounds:
+            with pytest.raises(TypeError, match="got Mine"):
+                bound(type("Mine", (kind,), {"__module__": __name__})(*arguments))

@@ -4,16 +4,16 @@ import numpy as np
 from scipy.special import log_ndtr
 
 from jaxbai.bandits import Gaussian
-from jaxbai.core.bandit import Bandit
-from jaxbai.core.checks import require
+from jaxbai.bounds.scope import require_kind, require_noise
+from jaxbai.core.checks import as_numbers
 from jaxbai.core.job import make_job
-from jaxbai.numerics.arrays import Array, namespace
+from jaxbai.numerics.arrays import ArrayLike, HostArray
 from jaxbai.numerics.series import power_sum
 from jaxbai.policies.gaussian.pswse import PSWSE
 from jaxbai.policies.gaussian.wtcs import WTCS
 
 
-def wtcs_cost(bandit: Gaussian, delta: Array = 0.01, sample_cost: Array = 1.0) -> Array:
+def wtcs_cost(bandit: Gaussian, delta: ArrayLike = 0.01, sample_cost: ArrayLike = 1.0) -> HostArray:
     """Theorem 1: the cost of WTCS before rounding, t_W·(2 + 1/(Kc)).
 
     The paper states 3·t_W, which bounds this only where Kc ≥ 1.
@@ -22,21 +22,26 @@ def wtcs_cost(bandit: Gaussian, delta: Array = 0.01, sample_cost: Array = 1.0) -
         >>> round(float(jb.bounds.wtcs_cost(jb.Gaussian([2, 1.5, 1, 0.5, 0], 10.0, 1.0))))
         491
     """
-    require_gaussian(bandit, "wtcs_cost")
+    require_kind(bandit, "wtcs_cost", Gaussian)
+    require_noise(bandit, "wtcs_cost", floor=0, correlation=0)
     setup = make_job(policy := WTCS(bandit.gap), bandit, delta, 0.0, sample_cost).setup
-    return policy.ideal_wait(setup.problem) * (2 + 1 / (bandit.n_arms * setup.problem.sample_cost))
+    step_cost = bandit.n_arms * setup.problem.sample_cost
+    return np.asarray(policy.ideal_wait(setup.problem)) * (2 + 1 / np.asarray(step_cost))
 
 
-def pswse_cost(bandit: Gaussian, delta: Array = 0.01, sample_cost: Array = 1.0) -> Array:
+def pswse_cost(
+    bandit: Gaussian, delta: ArrayLike = 0.01, sample_cost: ArrayLike = 1.0
+) -> HostArray:
     """Theorem 2: T₂ + (c/λ)·(2·T₂ + Σ_{j≥3} T_j), with T_j = (6σ/Δ_j)·√(λ·ln(36Kσ²/(λδΔ_j²))).
 
     Its constant belongs to a threshold that had to be reconstructed, so it is a curve to compare
     with and no guarantee. It is NaN where σ is so far below a gap that the logarithm is negative.
     """
-    require_gaussian(bandit, "pswse_cost")
-    require(bandit.decay == 1, "Theorem 2 needs decay=1", bandit.decay)
+    require_kind(bandit, "pswse_cost", Gaussian)
+    require_noise(bandit, "pswse_cost", decay=1, floor=0, correlation=0)
     setup = make_job(PSWSE(), bandit, delta, 0.0, sample_cost).setup
-    problem, period = setup.problem, np.asarray(setup.policy.period)  # type: ignore[attr-defined]
+    assert isinstance(setup.policy, PSWSE)
+    problem, period = setup.problem, np.asarray(setup.policy.period)
     noise_to_gap = bandit.sigma.max(-1, keepdims=True) / np.sort(bandit.gaps)[..., 1:]
     level = np.log(36 * bandit.n_arms * noise_to_gap**2 / (period * problem.delta)[..., None])
     gone_by = 6 * noise_to_gap * np.sqrt(period[..., None] * np.where(level > 0, level, np.nan))
@@ -44,8 +49,8 @@ def pswse_cost(bandit: Gaussian, delta: Array = 0.01, sample_cost: Array = 1.0) 
 
 
 def wtcs_error(
-    policy: WTCS, bandit: Gaussian, delta: Array = 0.01, sample_cost: Array = 1.0
-) -> Array:
+    policy: WTCS, bandit: Gaussian, delta: ArrayLike = 0.01, sample_cost: ArrayLike = 1.0
+) -> HostArray:
     """The chance that this WTCS names a wrong arm of this bandit.
 
     Example:
@@ -53,8 +58,9 @@ def wtcs_error(
         >>> f"{jb.bounds.wtcs_error(jb.WTCS(gap=0.5), bandit):.1e}"
         '1.0e-04'
     """
-    require_gaussian(bandit, "wtcs_error")
-    if not isinstance(policy, WTCS):
+    require_kind(bandit, "wtcs_error", Gaussian)
+    require_noise(bandit, "wtcs_error", floor=0, correlation=0)
+    if type(policy) is not WTCS:
         raise TypeError(f"policy must be a jb.WTCS; got {policy!r:.80}")
     ready = make_job(policy, bandit, delta, 0.0, sample_cost).setup.policy
     assert isinstance(ready, WTCS)
@@ -62,13 +68,13 @@ def wtcs_error(
     return argmax_error(bandit.gaps, bandit.sigma * spread[..., None])
 
 
-def average_spread(wait: Array, duration: Array, decay: Array) -> Array:
+def average_spread(wait: ArrayLike, duration: ArrayLike, decay: ArrayLike) -> HostArray:
     """The standard error, in units of sigma, of a plain average over the rounds after a wait."""
-    variances = power_sum(wait, duration, -decay)
-    return namespace(variances).sqrt(variances) / duration
+    start, count, power = (as_numbers("a setting", x) for x in (wait, duration, decay))
+    return np.sqrt(power_sum(start, count, -power)) / np.asarray(count)
 
 
-def argmax_error(gaps: Array, spreads: Array) -> Array:
+def argmax_error(gaps: ArrayLike, spreads: ArrayLike) -> HostArray:
     """The chance that independent Gaussian estimates put the wrong arm first."""
     gaps, spreads = np.broadcast_arrays(gaps, spreads)
     best = gaps.argmin(-1)[..., None]
@@ -83,8 +89,3 @@ def argmax_error(gaps: Array, spreads: Array) -> Array:
         all_below = np.where(is_best, 0, log_ndtr(leads)).sum(-1)
         error -= np.tensordot(np.exp(-(points**2) / 2), np.expm1(all_below), 1)
     return error * width / np.sqrt(2 * np.pi)
-
-
-def require_gaussian(bandit: Bandit, name: str) -> None:
-    if not isinstance(bandit, Gaussian):
-        raise TypeError(f"{name} needs a jb.Gaussian bandit; got {type(bandit).__name__}")
