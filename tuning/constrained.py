@@ -1,15 +1,16 @@
 """WTCS, whose settings decide its error. Cost and error are formulas, so the search is exact."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
+from scipy.special import ndtr
 
 from jaxbai.bounds.decaying import argmax_error, average_spread
 from jaxbai.core.checks import require
-from jaxbai.numerics.arrays import Array
+from jaxbai.numerics.arrays import HostArray
 from jaxbai.numerics.limits import MAX_COUNT
 from jaxbai.policies import WTCS
 from jaxbai.tuning.prior import Prior
@@ -29,37 +30,57 @@ class ErrorConstraint:
             f"WTCS is told a gap of {gap:g}, above the prior's smallest, {bandit.gap.min():g}: "
             "its guarantee would not hold there",
         )
-        largest = bandit.sigma.max(-1)
-        profile = (bandit.sigma / largest[..., None]).reshape(-1, bandit.sigma.shape[-1]).max(0)
-        limit = gap / largest * _widest_spread(profile, bandit.n_arms, float(problem.delta.min()))
+        # The error is not monotone in an arm's sigma, so no one profile stands for the prior.
+        delta, batch = float(problem.delta.min()), bandit.gap.shape
+        sigma = np.broadcast_to(np.sort(bandit.sigma), (*batch, bandit.n_arms))
+        decays = np.broadcast_to(bandit.decay, batch).ravel()
+        sigma = sigma.reshape(len(decays), -1)
+        widest = cache(partial(_widest_spread, delta=delta))
+
         # Spreads fall with decay, so an instance binds only if it is the tightest so far.
-        decay, limit = (x.ravel() for x in np.broadcast_arrays(bandit.decay, limit))
-        order = np.lexsort((limit, decay))
-        binding = order[np.unique(np.minimum.accumulate(limit[order]), return_index=True)[1]]
-        self.decay, self.limit = decay[binding], limit[binding]
+        binding: dict[float, float] = {}
+        tightest = np.inf
+        for index in np.lexsort((-np.hypot(*sigma[:, -2:].T), decays)):
+            largest = sigma[index, -1]
+            profile, scale = sigma[index] / largest, float(gap / largest)
+            if profile[0] == 1 or not _is_safe(tightest / scale * profile, delta):
+                limit = scale * widest(tuple(profile))
+                if limit < tightest:
+                    binding[decays[index]] = tightest = limit
+        self.decay, self.limit = np.array(list(binding)), np.array(list(binding.values()))
 
-    def __call__(self, wait: Array, duration: Array) -> Array:
+    def __call__(self, wait: HostArray, duration: HostArray) -> HostArray:
         spread = average_spread(wait[..., None], duration[..., None], self.decay)
-        return (spread <= self.limit).all(-1)
+        return np.asarray((spread <= self.limit).all(-1))
 
 
-def _widest_spread(profile: Array, n_arms: int, delta: float) -> float:
+def _worst_error(spreads: HostArray) -> float:
+    """The error with these standard errors at a gap of 1, whichever arm is the best."""
+    best = np.unique(spreads, return_index=True)[1]
+    gaps = (np.arange(len(spreads)) != best[:, None]).astype(float)
+    return float(argmax_error(gaps, spreads).max())
+
+
+def _is_safe(spreads: HostArray, delta: float) -> bool:
+    """For sorted standard errors. The union bound settles most cases without an integral."""
+    if spreads[-1] == np.inf:
+        return False
+    union = ndtr(-1 / np.hypot(spreads[-1], spreads[:-1])).sum()
+    return union <= delta or _worst_error(spreads) <= delta
+
+
+def _widest_spread(profile: tuple[float, ...], delta: float) -> float:
     """The largest multiple of `profile` that the arms' standard errors can be, at a gap of 1."""
-    profile = np.broadcast_to(profile, n_arms)
-    best = np.unique(profile, return_index=True)[1]  # Any arm may be the best.
-    gaps = (np.arange(n_arms) != best[:, None]).astype(float)
 
     def excess(log_spread: float) -> float:
-        return float(
-            np.log(argmax_error(gaps, np.exp(log_spread) * profile).max() / delta + 1e-300)
-        )
+        return float(np.log(_worst_error(np.exp(log_spread) * np.array(profile)) / delta + 1e-300))
 
-    if excess(7) <= 0:  # A guess would do.
+    if excess(20) <= 0:  # A guess would do.
         return np.inf
-    return float(np.exp(brentq(excess, -5, 7, xtol=1e-10) - 1e-8))
+    return float(np.exp(brentq(excess, -5, 20, xtol=1e-10) - 1e-8))
 
 
-def cheapest_wtcs(prior: Prior, names: tuple[str, ...]) -> tuple[Array, pd.DataFrame]:
+def cheapest_wtcs(prior: Prior, names: tuple[str, ...]) -> tuple[HostArray, pd.DataFrame]:
     """The cheapest safe values of `names`, and the frontier that was searched."""
     safe = ErrorConstraint(prior)
     problem = prior.job.setup.problem
@@ -67,7 +88,7 @@ def cheapest_wtcs(prior: Prior, names: tuple[str, ...]) -> tuple[Array, pd.DataF
     # Where the paper's value varies over the prior, the least is the one that has to be safe.
     wait, duration = np.array([given_wait.min()]), np.array([given_duration.min()])
 
-    def frontier(wait: Array, duration: Array) -> pd.DataFrame:
+    def frontier(wait: HostArray, duration: HostArray) -> pd.DataFrame:
         cost = wait + duration * (1 + problem.n_arms * problem.sample_cost.mean())
         cost = np.where(safe(wait, duration), cost, np.inf)
         return pd.DataFrame({"stage": "exact", "wait": wait, "duration": duration, "cost": cost})
@@ -99,7 +120,7 @@ def cheapest_wtcs(prior: Prior, names: tuple[str, ...]) -> tuple[Array, pd.DataF
 _SPACINGS = (np.geomspace, np.linspace)
 
 
-def _least(holds: Callable[[Array], Array], low: Array) -> Array:
+def _least(holds: Callable[[HostArray], HostArray], low: HostArray) -> HostArray:
     """The least whole number from `low` up for which a monotone condition holds, by bisection."""
     high = np.full_like(low, _NEVER)
     while (low < high).any():

@@ -12,11 +12,12 @@ from jax import lax
 
 from jaxbai.core.rng import key_words
 from jaxbai.core.run import Setup
-from jaxbai.numerics.arrays import Array
+from jaxbai.numerics.arrays import Array, HostArray
 from jaxbai.numerics.tree import field_specs
 from jaxbai.simulation.result import Result
+from jaxbai.tuning.instances import instances_first, take_instances
 from jaxbai.tuning.prior import Prior
-from jaxbai.tuning.smooth import instances_first, path_costs
+from jaxbai.tuning.smooth import path_costs
 
 _ITERATIONS, _PATHS, _RESOLUTION = 60, 32, 16
 _OPTIMISER = optax.adam(optax.cosine_decay_schedule(0.3, _ITERATIONS, 0.03), b1=0.6, b2=0.8)
@@ -31,14 +32,14 @@ class Axes(NamedTuple):
     A setting that may be 0 is shifted by a share of its natural size, so that it can get there.
     """
 
-    minimum: Array
-    shift: Array
-    whole: Array
+    minimum: HostArray
+    shift: HostArray
+    whole: HostArray
 
-    def position(self, settings: Array) -> Array:
+    def position(self, settings: HostArray) -> HostArray:
         return np.log(settings + self.shift)
 
-    def settings(self, position: Array) -> Array:
+    def settings(self, position: HostArray) -> HostArray:
         """The nearest settings that the exact simulator accepts."""
         values = np.maximum(np.exp(position) - self.shift, self.minimum)
         return np.where(self.whole, np.round(values).clip(max=2**30), values)
@@ -46,7 +47,7 @@ class Axes(NamedTuple):
 
 def descend(
     prior: Prior, names: tuple[str, ...], survey: Result
-) -> tuple[Axes, Array, pd.DataFrame]:
+) -> tuple[Axes, HostArray, pd.DataFrame]:
     """The axes, the position where each start ended, and the history."""
     specs = [field_specs(type(prior.policy))[name] for name in names]
     minimum = np.array([spec["minimum"] or 0.0 for spec in specs])
@@ -68,7 +69,7 @@ def descend(
         # Fresh paths, spread evenly from the easiest instance to the hardest.
         offset = iteration * 0.618034 % 1
         chosen = by_cost[((np.arange(_PATHS) + offset) / _PATHS * prior.size).astype(int)]
-        sample = jax.tree.map(partial(np.take, indices=chosen, axis=0), setups)
+        sample = take_instances(setups, chosen)
         seeds = iteration * _PATHS + np.arange(_PATHS)
         settings = np.exp(np.asarray(position)) - axes.shift
         position, state, costs = _improve(

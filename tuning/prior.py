@@ -4,51 +4,59 @@ import math
 from typing import Any
 
 import numpy as np
+from scipy.stats import binom
 
 from jaxbai.bandits import Gaussian
 from jaxbai.core.checks import require
 from jaxbai.core.job import DEFAULT_MAX_SAMPLES, make_job
 from jaxbai.core.policy import Policy
-from jaxbai.numerics.arrays import Array
+from jaxbai.numerics.arrays import HostArray
 from jaxbai.simulation.result import Result
 from jaxbai.simulation.run import run
-from jaxbai.tuning.settings import require_surrogate
+from jaxbai.tuning.scope import require_tunable
 
 # Seeds from here up are kept for the report. The search uses only those below.
 FRESH_SEEDS = 2**31
+_SIGNIFICANCE = 1e-6  # low, since a search makes many tests
 
 
 class Prior:
     """Instances that count equally. Each has its own seeds, shared only across settings."""
 
-    def __init__(self, policy: Policy, bandit: Gaussian, key: Any, **settings: Array) -> None:
-        require_surrogate(policy, bandit)
+    def __init__(self, policy: Policy, bandit: Gaussian, key: Any, **settings: Any) -> None:
+        require_tunable(policy, bandit)
         self.job = make_job(policy, bandit, **settings)
         self.policy, self.bandit, self.key, self.settings = policy, bandit, key, settings
         self.size = math.prod(self.job.shape)
 
-    def given(self, names: tuple[str, ...]) -> Array:
+    def given(self, names: tuple[str, ...]) -> HostArray:
         """The given policy's settings, a row each, for every instance."""
         values = (getattr(self.job.setup.policy, name) for name in names)
         return np.array([np.broadcast_to(value, self.job.shape) for value in values], float)
 
-    def seeds(self, runs: int, first: int = 0) -> Array:
+    def seeds(self, runs: int, first: int = 0) -> HostArray:
         """At least this many seeds, shared out among the instances."""
         each = math.ceil(runs / self.size)
         return first + np.arange(self.size * each).reshape(*self.job.shape, each)
 
-    def spread(self, candidates: Array) -> Array:
+    def spread(self, candidates: HostArray) -> HostArray:
         """Candidates' settings, a row each, repeated for every instance."""
         expanded = candidates.reshape(*candidates.shape, *[1] * len(self.job.shape))
         return np.broadcast_to(expanded, (*candidates.shape, *self.job.shape))
 
     def run(
-        self, names: tuple[str, ...], candidates: Array, seeds: Array, **changes: Any
+        self, names: tuple[str, ...], candidates: HostArray, seeds: HostArray, **changes: Any
     ) -> Result:
         """Simulate `spread` candidates. The result has a row for each."""
         policy = self.policy.replace(**dict(zip(names, candidates.swapaxes(0, 1), strict=True)))
         settings = self.settings | changes
         return run(policy, self.bandit, seeds=seeds, key=self.key, progress=False, **settings)
+
+    def errs_too_often(self, result: Result) -> HostArray:
+        """For each row, whether its wrong answers are plainly more than delta allows."""
+        wrong = (result.stopped & ~result.correct).reshape(len(result.cost), -1)
+        delta = float(self.job.setup.problem.delta.mean())
+        return binom.sf(wrong.sum(1) - 1, wrong.shape[1], delta) < _SIGNIFICANCE
 
     def survey(self, result_of: Any) -> Result:
         """The given policy's runs, or a refusal if its mean cost is out of reach."""
@@ -84,7 +92,7 @@ class Prior:
         )
 
 
-def mean_cost(result: Result) -> tuple[Array, Array]:
+def mean_cost(result: Result) -> tuple[HostArray, HostArray]:
     """Each row's mean over instances and seeds, and its standard error. Cut off is infinite."""
     cost = result.cost.reshape(len(result.cost), -1, result.cost.shape[-1])
     runs = cost[0].size

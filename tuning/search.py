@@ -10,14 +10,15 @@ import pandas as pd
 from scipy.stats import qmc
 
 from jaxbai.bandits import Gaussian
-from jaxbai.core.checks import require_whole
+from jaxbai.core.checks import require, require_whole
 from jaxbai.core.policy import Policy
-from jaxbai.numerics.arrays import Array
+from jaxbai.numerics.arrays import ArrayLike, HostArray
 from jaxbai.policies import WTCS
 from jaxbai.simulation.summary import Z95, binomial_interval
 from jaxbai.tuning.constrained import cheapest_wtcs
 from jaxbai.tuning.descent import descend
 from jaxbai.tuning.prior import FRESH_SEEDS, Prior, mean_cost
+from jaxbai.tuning.scope import require_surrogate
 from jaxbai.tuning.settings import tunable_names, with_settings
 
 _CANDIDATES = 16  # Every exact stage has this many rows, so they share one compilation.
@@ -61,9 +62,10 @@ def tune(
     bandit: Gaussian,
     *,
     over: Iterable[str] | None = None,
-    delta: Array = 0.01,
-    epsilon: Array = 0.0,
-    sample_cost: Array = 1.0,
+    trust: Iterable[str] = (),
+    delta: ArrayLike = 0.01,
+    epsilon: ArrayLike = 0.0,
+    sample_cost: ArrayLike = 1.0,
     seeds: int | None = None,
     key: Any = 0,
     max_samples: int | None = None,
@@ -72,6 +74,8 @@ def tune(
 
     Args:
         over: The settings to tune; by default all that can be.
+        trust: Settings of the policy's test for which you vouch that every value keeps the
+            guarantee. Any other setting that takes part in the test is refused.
         seeds: Runs for each candidate, shared among the instances. By default 2,000, or as few
             as 200 where runs are long. The report uses eight times as many.
 
@@ -90,7 +94,8 @@ def tune(
         sample_cost=sample_cost,
         max_samples=max_samples,
     )
-    names = tunable_names(policy, over)
+    require_surrogate(prior.job)
+    names = tunable_names(policy, prior.job, over, trust)
     if seeds is not None:
         require_whole("seeds", np.asarray(seeds), 1, _MOST_SEEDS)
     search = _search_wtcs if isinstance(policy, WTCS) else _search_elimination
@@ -107,21 +112,20 @@ def _runs(seeds: int | None, pulls: float) -> int:
 
 def _search_wtcs(
     prior: Prior, names: tuple[str, ...], seeds: int | None
-) -> tuple[Array, pd.DataFrame, float]:
+) -> tuple[HostArray | None, pd.DataFrame, float]:
     chosen, history = cheapest_wtcs(prior, names)
     # The paper's values follow each instance's noise, so they can beat any single setting.
     given, problem = prior.job.setup.policy, prior.job.setup.problem
     assert isinstance(given, WTCS)
     tuned = given.replace(**dict(zip(names, chosen, strict=True)))
     papers = all(getattr(prior.policy, name) is None for name in ("wait", "duration"))
-    if papers and given.cost(problem).mean() < tuned.cost(problem).mean():
-        chosen = None
-    return chosen, history, float(np.mean(tuned.duration)) * problem.n_arms
+    beaten = papers and given.cost(problem).mean() < tuned.cost(problem).mean()
+    return None if beaten else chosen, history, float(np.mean(tuned.duration)) * problem.n_arms
 
 
 def _search_elimination(
     prior: Prior, names: tuple[str, ...], seeds: int | None
-) -> tuple[Array, pd.DataFrame, float]:
+) -> tuple[HostArray | None, pd.DataFrame, float]:
     given = prior.given(names)[None]
     copies = _CANDIDATES if prior.size < 100 else 1
     survey_seeds = prior.seeds(200) + np.arange(copies).reshape(-1, *[1] * (given.ndim - 1)) * 400
@@ -132,15 +136,16 @@ def _search_elimination(
     selection_seeds = prior.seeds(_runs(seeds, pulls))
     costs: dict[tuple[float, ...], float] = {}
 
-    def untried(positions: Array) -> list[tuple[float, ...]]:
+    def untried(positions: HostArray) -> list[tuple[float, ...]]:
         settings = dict.fromkeys(map(tuple, axes.settings(positions)))
         return [row for row in settings if row not in costs]
 
-    def exact_costs(settings: list[Any], *others: Array) -> Array:
+    def exact_costs(settings: list[Any], *others: HostArray) -> HostArray:
         """Record the cost of as many settings as fit, and give that of the other rows."""
         candidates = np.resize(settings, (_CANDIDATES - len(others), len(names)))
         rows = np.concatenate([prior.spread(candidates), *others])
-        means = mean_cost(prior.run(names, rows, selection_seeds))[0]
+        result = prior.run(names, rows, selection_seeds)
+        means = np.where(prior.errs_too_often(result), np.inf, mean_cost(result)[0])
         costs.update(zip(map(tuple, candidates), means, strict=False))
         return means[len(candidates) :]
 
@@ -154,6 +159,7 @@ def _search_elimination(
             exact_costs(settings)
 
     best = min(costs, key=costs.__getitem__)
+    require(min(costs[best], given_cost) < np.inf, "every setting tried errs more often than delta")
     exact = pd.DataFrame(list(costs), columns=names).assign(
         stage="exact", cost=list(costs.values())
     )
@@ -161,7 +167,7 @@ def _search_elimination(
     return np.array(best) if costs[best] < given_cost else None, history, pulls
 
 
-def _report(prior: Prior, names: tuple[str, ...], rows: Array, runs: int) -> tuple[Any, ...]:
+def _report(prior: Prior, names: tuple[str, ...], rows: HostArray, runs: int) -> tuple[Any, ...]:
     """Run the chosen and the given settings on fresh seeds, each over half of the rows."""
     half = _CANDIDATES // 2
     seeds = prior.seeds(runs, FRESH_SEEDS)
