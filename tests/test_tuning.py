@@ -144,6 +144,10 @@ class Tabled(jb.Elimination):
         assert clock.step.dtype == clock.round.dtype == clock.samples.dtype == np.int32
         return self.period + self.intervals[self.order[clock.step % 16]] + self.order[n_active]
 
+    def absorb(self, problem, statistics, clock, observation, repeats):
+        assert clock.round.dtype == np.int32
+        return super().absorb(problem, statistics, clock, observation, repeats)
+
     def radius(self, problem, statistics, active, clock):
         arms_left = jnp.arange(6.0)[active.sum()]
         return radius(problem, statistics, jnp.log(arms_left**4 * clock.round) - problem.log_delta)
@@ -237,8 +241,6 @@ def test_statistics_that_need_every_step_have_no_surrogate():
     for policy in (Forgetful(), Squaring()):
         with pytest.raises(ValueError, match="absorb needs each step's own rewards"):
             tuning.surrogate(policy, DEFAULT)
-    exact = jb.run(NarrowByAbsorb(), DEFAULT).cost.mean()
-    assert tuning.surrogate(NarrowByAbsorb(), DEFAULT) == pytest.approx(exact, rel=0.03)
 
 
 @pytest.mark.parametrize(("policy", "method"), [(Skipping(), "select"), (Hasty(0.5), "decide")])

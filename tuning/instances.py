@@ -1,6 +1,5 @@
 """A job's batch on one axis."""
 
-
 import jax.numpy as jnp
 import numpy as np
 

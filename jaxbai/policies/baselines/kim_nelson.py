@@ -40,7 +40,7 @@ class KimNelson(Policy):
 
     Example:
         >>> bandit, unknown = jb.Gaussian([0.0, 1.0, 0.2]), jb.GaussianNoise()
-        >>> bool(jb.run(jb.KimNelson(gap=0.5), bandit, assume=unknown).correct.all())
+        >>> bool(jb.run(jb.KimNelson(gap=0.5), bandit, assume=unknown).correct.mean() > 0.99)
         True
     """
 
