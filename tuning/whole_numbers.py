@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxbai.core.checks import MAX_COUNT
 from jaxbai.numerics.arrays import Array, PyTree
+from jaxbai.numerics.limits import MAX_COUNT
 
 _DIGITS = 10  # binary; between closer neighbours float32 would lose the slope
 _LARGEST = float(MAX_COUNT + 1 - 2 ** (32 - _DIGITS))
