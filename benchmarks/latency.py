@@ -93,8 +93,17 @@ def memory():
     print(f"peak memory at 10^8 runs: {peaks[1] / peaks[0]:.2f} of that at 10^6")
 
 
+def sweep():
+    """Each number of arms compiles anew, and old code must not pile up."""
+    for arms in range(2, 83):
+        jb.run(jb.PacedElimination(), jb.Gaussian(np.arange(arms), decay=1.0), seeds=200)
+        if arms % 10 == 2:
+            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+            print(f"up to K = {arms}: peak memory {peak:.2f} GB", flush=True)
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (calls, live, batches, memory)}
+    parts = {part.__name__: part for part in (calls, live, batches, memory, sweep)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parts[parser.parse_args().part]()

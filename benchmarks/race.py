@@ -66,7 +66,7 @@ def lost_the_best(policy, bandit, steps, seeds, **settings):
 
 def ties(_):
     for arms in (2, 10, 100, 1000):
-        lead, seeds = 1e-6 * (np.arange(arms) == 0), min(10_000, 400_000 // arms)
+        lead, seeds = 1e-6 * (np.arange(arms) == 0), min(10_000, 1_500_000 // arms)
         cases = {
             "0/1": (jb.Race(), jb.Bernoulli(0.5 + lead), {}),
             "rare 0/1": (jb.Race(), jb.Bernoulli(0.02 + lead), {}),
@@ -82,27 +82,33 @@ def ties(_):
 
 
 def variance(_):
-    """Pulls against `KimNelson`, with its indifference zone as epsilon."""
-    rng, epsilon, gains = np.random.default_rng(0), 0.1, []
+    """Pulls against `KimNelson`, whose indifference zone is epsilon, at correlation 0 and 0.8."""
+    rng, rows = np.random.default_rng(0), []
     for arms in (10, 100):
-        shapes = {
-            "evenly spaced": (-epsilon * np.arange(arms), np.ones(arms)),
-            "normal means": (rng.normal(0, 0.5, arms), np.ones(arms)),
-            "unequal σ": (rng.normal(0, 0.5, arms), rng.uniform(0.5, 2, arms)),
-            "all ε behind": (-1.001 * epsilon * (np.arange(arms) > 0), np.ones(arms)),
-        }
-        for name, (means, sigma) in shapes.items():
+        ones, spread = np.ones(arms), rng.normal(0, 0.5, arms)
+        cases = [
+            (name, means, sigma, epsilon)
+            for epsilon in (0.1, 0.02)
+            for name, means, sigma in [
+                ("0.25 apart", -0.25 * np.arange(arms), ones),
+                ("normal means", spread, ones),
+                ("unequal σ", spread, np.geomspace(0.5, 2, arms)),
+            ]
+        ]
+        cases.append(("all ε behind", -0.1001 * (np.arange(arms) > 0), ones, 0.1))
+        for name, means, sigma, epsilon in cases:
             bandit, settings = Arms(means, sigma, [0.0, 0.8]), {"epsilon": epsilon, "seeds": 200}
             ours, theirs = (
                 jb.run(policy, bandit, delta=DELTA, **settings)
                 for policy in (jb.Race(), jb.KimNelson(epsilon))
             )
-            gain = theirs.samples.mean(-1) / ours.samples.mean(-1)
-            gains += [(name, value) for value in gain]
-            wrong = 1 - ours.correct.mean()
-            print(f"K = {arms}, {name}, correlation 0 and 0.8: {gain.round(2)}, wrong {wrong:.3f}")
-    twelve = gmean([gain for name, gain in gains if name != "all ε behind"])
-    print(f"geometric mean: {twelve:.2f}, or {gmean([g for _, g in gains]):.2f} with all ε behind")
+            gain, wrong = theirs.samples.mean(-1) / ours.samples.mean(-1), 1 - ours.correct.mean()
+            rows += [(name, epsilon, value) for value in gain]
+            print(f"K = {arms}, {name}, ε = {epsilon}: {gain.round(2)}, wrong {wrong:.3f}")
+    table = pd.DataFrame(rows, columns=["case", "epsilon", "gain"])
+    print(table.groupby(["epsilon", "case"])["gain"].agg(gmean).round(2))
+    print(f"geometric mean: {gmean(table['gain'][table['case'] != 'all ε behind']):.2f}")
+    print(f"with all ε behind, of all {len(table)}: {gmean(table['gain']):.2f}")
 
 
 SHAPES = {  # each of mean 0

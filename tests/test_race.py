@@ -169,8 +169,8 @@ def test_each_boundary_is_where_its_mixture_reaches_one_over_alpha(noise):
             top = -1e-9 if noise.bounded else 3
             mixture = integrate.quad(wealth, -40, top, points=[peak], limit=200)[0]
         else:  # Lai's two-sided mixture, of which the side against the data holds at most 1
-            squares = (n + 10) * (variation + total**2 / n)
-            mixture = 2 * np.sqrt(10 / (n + 10)) * (squares / (squares - total**2)) ** (n / 2) - 1
+            squares = (n + 30) * (variation + total**2 / n)
+            mixture = 2 * np.sqrt(30 / (n + 30)) * (squares / (squares - total**2)) ** (n / 2) - 1
         assert 0.999 < alpha * mixture < (2.5 if noise.bounded else 1.001 + 2 * alpha)
 
 

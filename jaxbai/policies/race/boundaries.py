@@ -12,7 +12,8 @@ from jaxbai.core.pull import Totals
 from jaxbai.numerics.arrays import Array, namespace
 
 _USUAL_STAKE = 0.1
-_MIXTURE = 10.0  # pulls, around which the Gaussian bounds are tightest
+# The Gaussian bounds are tightest from a few times these many pulls.
+_MIXTURE, _STUDENT_MIXTURE = 10.0, 30.0
 
 
 class Contrast(NamedTuple):
@@ -102,6 +103,7 @@ def _student_radius(contrast: Contrast, log_alpha: Array) -> Array:
     # The last term covers what rounding may have cancelled.
     variance = xp.maximum(second_moment - (contrast.difference / n) ** 2, 0) + 1e-6 * second_moment
     log_odds = log_alpha + np.log(2) - xp.log1p(xp.exp(log_alpha))
-    explained = -xp.expm1((2 * log_odds - xp.log1p(n / _MIXTURE)) / n) * (1 + _MIXTURE / n)
+    explained = -xp.expm1((2 * log_odds - xp.log1p(n / _STUDENT_MIXTURE)) / n)
+    explained *= 1 + _STUDENT_MIXTURE / n
     bound = xp.sqrt(variance * explained / xp.maximum(1 - explained, 1e-6))
     return xp.where(explained < 1 - 1e-6, bound, np.inf)

@@ -15,7 +15,8 @@ from jaxbai.numerics.sums import Sum
 from jaxbai.numerics.tree import Tree, field
 from jaxbai.policies.race.boundaries import Contrast, radius, variance_of_a_share
 
-_KELLY_SHARE, _MOST_STAKE = 0.8, 0.9
+_KELLY_SHARE, _MOST_STAKE = 0.8, 0.9  # for bounded rewards
+_MOST_GAIN = 0.55  # for an unknown variance, whose first estimates are poor
 
 
 class Comparison(NamedTuple):
@@ -94,8 +95,8 @@ class SymmetricBet(Tree):
     def after(self, problem: Problem, step: Comparison, clock: Clock) -> Self:
         difference = step.difference * step.pulls
         hoped = jnp.maximum(step.behind + jnp.sqrt(self.variation) / 2, 0)
-        stake = _KELLY_SHARE * hoped / (self.residuals + self.variation / 4 + 1e-37)
-        gain = jnp.clip(stake * difference, -_MOST_STAKE, _MOST_STAKE)
+        stake = hoped / (self.residuals + self.variation / 4 + 1e-37)
+        gain = jnp.clip(stake * difference, -_MOST_GAIN, _MOST_GAIN)
 
         residual = jnp.where(step.seen > 0, difference - step.pulls * step.behind / step.seen, 0)
         # The second term keeps the rounding of noiseless rewards from looking skewed.
