@@ -29,9 +29,7 @@ def bandits():
             warm(lambda p=policy, b=bandit, n=seeds: jb.run(p, b, seeds=n), 3)
             for bandit in (jb.Gaussian(MEANS, 3.0), Normal(MEANS))
         )
-        print(
-            f"{type(policy).__name__}, {seeds:,} seeds: {built_in / own:.2f} of the built-in's speed"
-        )
+        print(f"{type(policy).__name__}, {seeds:,} seeds: {built_in / own:.2f} of its speed")
 
 
 def bisect(x):

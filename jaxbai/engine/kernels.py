@@ -4,14 +4,15 @@ A pool or a queue here has a first axis more than `work` knows of, with an entry
 """
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import lru_cache, partial
-from typing import Any
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache, lru_cache, partial
+from typing import Any, NamedTuple
 
 import jax
+import joblib
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.stages import Compiled, Wrapped
 
 from jaxbai.core.run import Run, Setup
 from jaxbai.engine import serial
@@ -22,11 +23,11 @@ from jaxbai.engine.tile import Tiling
 from jaxbai.numerics.arrays import Array
 from jaxbai.numerics.tree import T
 
-_JOBS_KEPT = 16  # Each holds tens of megabytes of compiled code.
+_KERNELS_KEPT = 18  # Each holds up to 25 MB. A job has one for each width of tile.
+_EVERYWHERE, _SPLIT = PartitionSpec(), PartitionSpec("runs")
 
 
-@dataclass(frozen=True, eq=False)
-class Kernels:
+class Kernels(NamedTuple):
     """What makes an empty store with a tile for each tiling, and `work` for each tiling."""
 
     allocate: Callable[[], tuple[Store, list[Held]]]
@@ -34,7 +35,9 @@ class Kernels:
 
 
 def compile_kernels(setups: Setup, layout: Layout, mesh: Mesh) -> Kernels:
-    return _compile(signature(setups), layout, mesh, jax.enable_x64.value)
+    job = signature(setups), layout, mesh, jax.enable_x64.value
+    working = [_compile_work(*job, level) for level in range(len(layout.tilings))]
+    return Kernels(_compile_allocate(*job), tuple(future.result() for future in working))
 
 
 def allocate(run: Run, layout: Layout) -> tuple[Store, list[Held]]:
@@ -43,43 +46,45 @@ def allocate(run: Run, layout: Layout) -> tuple[Store, list[Held]]:
     return empty_store(run, layout.size, layout.tilings), tiles
 
 
-@lru_cache(maxsize=_JOBS_KEPT)
-def _compile(setups: Signature, layout: Layout, mesh: Mesh, x64: bool) -> Kernels:
-    everywhere, split = PartitionSpec(), PartitionSpec(*mesh.axis_names)
+@lru_cache(maxsize=_KERNELS_KEPT)
+def _compile_allocate(setups: Signature, layout: Layout, mesh: Mesh, x64: bool) -> Compiled:
+    run = run_shapes(setups)
+    return _sharded(lambda: _on_device(allocate(run, layout)), (), layout, mesh).lower().compile()
 
+
+@lru_cache(maxsize=_KERNELS_KEPT)
+def _compile_work(
+    setups: Signature, layout: Layout, mesh: Mesh, x64: bool, level: int
+) -> Future[Compiled]:
     def array(spec: PartitionSpec, shape: tuple[int, ...], dtype: Any = np.int32) -> Any:
         return jax.ShapeDtypeStruct(shape, dtype, sharding=NamedSharding(mesh, spec))
 
-    def lower(function: Any, specs: Any, *arguments: Any, **options: Any) -> Any:
-        sharded = jax.shard_map(
-            function, mesh=mesh, in_specs=specs, out_specs=split, check_vma=False
-        )
-        compiler = layout.backend.compiler_options
-        return jax.jit(sharded, compiler_options=compiler, **options).lower(*arguments)
-
-    allocating = lower(lambda: _on_device(allocate(run_shapes(setups), layout)), ())
-    store, all_held = jax.tree.map(lambda x: array(split, x.shape, x.dtype), allocating.out_info)
     structure, shapes = setups
-    fixed = jax.tree.unflatten(structure, [array(everywhere, *shape) for shape in shapes])
-    column, counter = array(split, (mesh.size, layout.size)), array(split, (mesh.size,))
+    store, tiles = jax.tree.map(
+        lambda x: array(_SPLIT, (mesh.size, *x.shape), x.dtype),
+        jax.eval_shape(partial(allocate, run_shapes(setups), layout)),
+    )
+    column, counter = array(_SPLIT, (mesh.size, layout.size)), array(_SPLIT, (mesh.size,))
+    specs = (_EVERYWHERE, _EVERYWHERE, _SPLIT, _SPLIT, _EVERYWHERE)
+    lowered = _sharded(partial(_work, layout.tilings[level]), specs, layout, mesh, 2).lower(
+        jax.tree.unflatten(structure, [array(_EVERYWHERE, *shape) for shape in shapes]),
+        array(_EVERYWHERE, (2, 1), np.uint32),
+        Pool(store, tiles[level], counter),
+        Queue(column, counter, array(_SPLIT, (mesh.size,), bool), column, column),
+        array(_EVERYWHERE, ()),
+    )
+    return _compilers().submit(lowered.compile)
 
-    def lower_work(tiling: Tiling, held: Held) -> Any:
-        return lower(
-            partial(_work, tiling),
-            (everywhere, everywhere, split, split, everywhere),
-            fixed,
-            array(everywhere, (2, 1), np.uint32),
-            Pool(store, held, counter),
-            Queue(column, counter, array(split, (mesh.size,), bool), column, column),
-            array(everywhere, ()),
-            donate_argnums=2,
-        )
 
-    # Compiling releases the interpreter, so it overlaps with tracing the next kernel.
-    with ThreadPoolExecutor() as threads:
-        lowered = map(lower_work, layout.tilings, all_held)
-        working = [threads.submit(kernel.compile) for kernel in lowered]
-        return Kernels(allocating.compile(), tuple(future.result() for future in working))
+@cache
+def _compilers() -> ThreadPoolExecutor:
+    """Compiling releases the interpreter, so it overlaps with tracing the next kernel."""
+    return ThreadPoolExecutor(joblib.cpu_count())
+
+
+def _sharded(function: Any, specs: Any, layout: Layout, mesh: Mesh, *donated: int) -> Wrapped:
+    mapped = jax.shard_map(function, mesh=mesh, in_specs=specs, out_specs=_SPLIT, check_vma=False)
+    return jax.jit(mapped, donate_argnums=donated, compiler_options=layout.backend.compiler_options)
 
 
 def _work(
