@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from jaxbai.cli import reproduce, run, tune
+from jaxbai.cli import conclusions, experiments, reproduce, run, tune
 
 
 class _Parser(argparse.ArgumentParser):
@@ -28,7 +28,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         description="Find the best of K noisy options, wrong at most delta of the time.",
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (run, tune, reproduce):
+    for command in (run, tune, experiments, conclusions, reproduce):
         command.add_to(commands)
     options = parser.parse_args(arguments)
     try:

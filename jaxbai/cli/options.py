@@ -1,15 +1,21 @@
 """Options that several commands share."""
 
 import dataclasses
+import json
+import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from jaxbai.bandits import Gaussian
 from jaxbai.core.bandit import Bandit
+from jaxbai.core.noise import Bounded, GaussianNoise, Noise
 from jaxbai.core.policy import Policy
 from jaxbai.numerics.tree import field_specs
+from jaxbai.policies import Batched, Race
 from jaxbai.storage.describing import BUILT_IN
 
 POLICIES = {
@@ -31,18 +37,41 @@ def add_gaussian(parser: ArgumentParser) -> Any:
     group.add_argument(
         "--means", type=numbers, nargs="+", action="append", help="such as 2,1.5,1 or 2 1.5 1"
     )
+    _add_gaussian_noise(group, " (default: 1)")
+    return group
+
+
+def add_stated_noise(parser: ArgumentParser) -> Any:
+    group = parser.add_argument_group("what you know of the rewards")
+    group.add_argument("--rewards", type=float, nargs=2, metavar=("LOW", "HIGH"), help="bounds")
+    group.add_argument(
+        "--gaussian", action="store_true", default=None, help="Gaussian noise of unknown variance"
+    )
+    _add_gaussian_noise(group, "")
+    return group
+
+
+def _add_gaussian_noise(group: Any, default_sigma: str) -> None:
     group.add_argument(
         "--sigma",
         type=numbers,
         nargs="+",
-        help="Gaussian noise: one value, or one an arm (default: 1)",
+        help=f"Gaussian noise: one value, or one an arm{default_sigma}",
     )
     group.add_argument("--decay", type=float, help="variance is sigma²/t^decay (default: 0)")
     group.add_argument("--floor", type=float, help="the share of sigma² that never decays")
     group.add_argument(
         "--correlation", type=float, help="of an arm's noise from one round to the next"
     )
-    return group
+
+
+def add_experiment(parser: ArgumentParser) -> None:
+    parser.add_argument("experiment", type=Path, metavar="FILE", help="as jaxbai start made it")
+    add_json(parser)
+
+
+def add_json(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="JSON on standard input and output")
 
 
 def add_file(parser: ArgumentParser, title: str) -> Any:
@@ -73,13 +102,13 @@ def add_round(group: Any) -> None:
     )
 
 
-def add_settings(parser: ArgumentParser) -> Any:
+def add_settings(parser: ArgumentParser, sample_cost: bool = True) -> Any:
     group = parser.add_argument_group("the goal")
     for flag, default, meaning in (
         ("--delta", 0.01, "the permitted chance of a wrong answer"),
         ("--epsilon", 0.0, "an arm this close to the best counts as right"),
         ("--sample-cost", 1.0, "the cost of a pull, in rounds"),
-    ):
+    )[: 2 + sample_cost]:
         group.add_argument(
             flag, type=float, default=default, help=f"{meaning} (default: {default})"
         )
@@ -124,6 +153,43 @@ def from_pilot(options: Namespace) -> Gaussian:
         f"Noise that is safe to assume: --sigma {sigma:.4g} --decay {decay:g} --floor {floor:.3g}"
     )
     return Gaussian(means, sigma, decay, floor, minimize=options.minimize)
+
+
+def stated_noise(options: Namespace) -> Noise:
+    if options.rewards:
+        refuse(options, ("gaussian", *NOISE_OPTIONS), "does not go with --rewards")
+        return Bounded(*options.rewards)
+    if not (options.sigma or options.gaussian):
+        raise ValueError(
+            "say what you know of the rewards, on which the guarantee rests: "
+            "--rewards LOW HIGH, --sigma SIGMA, or --gaussian"
+        )
+    return GaussianNoise(options.sigma and flat(options.sigma), **given(options, NOISE_OPTIONS[1:]))
+
+
+@contextmanager
+def input_table(options: Namespace) -> Iterator[Any]:
+    """The file that was named, or standard input in a form that `read_table` takes."""
+    import pandas as pd  # slow to import
+
+    if options.csv:
+        yield options.csv
+    elif options.json:
+        yield pd.DataFrame(json.load(sys.stdin.buffer))
+    else:
+        with TemporaryDirectory() as folder:  # The reader goes back to find a fault's line.
+            (path := Path(folder, "input.csv")).write_bytes(sys.stdin.buffer.read())
+            yield path
+
+
+def json_rows(table: Any) -> str:
+    return table.to_json(orient="records", double_precision=15)
+
+
+def batched(policy: Policy, batch: int | None) -> Policy:
+    if batch is None:
+        return policy
+    return Race(batch) if isinstance(policy, Race) else Batched(policy, batch)
 
 
 def given(options: Namespace, names: Iterable[str]) -> dict[str, Any]:

@@ -103,11 +103,13 @@ def add_to(commands: Any) -> None:
 
 
 def _run(options: Namespace) -> None:
-    from jaxbai.cli import report  # pandas is slow to import
+    from jaxbai.cli import plan  # pandas is slow to import
 
     bandit = _bandit(options)
     names = options.policies or [_recommended(options, bandit)]
-    policies = {name: _batched(shared.parse_policy(name, bandit), options.batch) for name in names}
+    policies = {
+        name: shared.batched(shared.parse_policy(name, bandit), options.batch) for name in names
+    }
     settings = shared.settings(options) | {
         "seeds": options.seeds,
         "max_samples": options.max_samples,
@@ -120,17 +122,17 @@ def _run(options: Namespace) -> None:
         if options.csv and options.out.exists() and options.out.samefile(options.csv):
             raise ValueError(f"--out would overwrite the data in {options.csv}")
 
-    print(report.arms(bandit), flush=True)
+    print(plan.arms(bandit), flush=True)
     summaries = {
         name: jb.summarize(policy, bandit, checkpoint=checkpoints[name], **settings)
         for name, policy in policies.items()
     }
-    table = report.joined(summaries, bandit)
+    table = plan.joined(summaries, bandit)
     try:  # Neither the file nor the printout is lost for a fault in the other.
         if options.out:
-            report.write(table, options.out)
+            plan.write(table, options.out)
     finally:
-        print(report.needs(table, bandit, options.delta, options.cost))
+        print(plan.needs(table, bandit, options.delta, options.cost))
 
 
 def _checkpoint(folder: Path | None, policy: str) -> Path | None:
@@ -149,12 +151,6 @@ def _recommended(options: Namespace, bandit: Bandit) -> str:
     if options.task or (options.count and options.batch):
         return "Race"
     return "PacedElimination" if isinstance(bandit, jb.Gaussian) else "Betting"
-
-
-def _batched(policy: jb.Policy, batch: Any) -> jb.Policy:
-    if batch is None:
-        return policy
-    return jb.Race(batch) if isinstance(policy, jb.Race) else jb.Batched(policy, batch)
 
 
 def _bandit(options: Namespace) -> Bandit:

@@ -1,12 +1,12 @@
 """What `jaxbai run` prints and writes."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from jaxbai.bandits import Empirical
+from jaxbai.cli.text import inert, printable
 from jaxbai.core.bandit import Bandit
 from jaxbai.simulation.summary import Z95
 
@@ -71,14 +71,4 @@ def _interval(mean: float, error: float) -> str:
 
 
 def write(table: pd.DataFrame, path: Path) -> None:
-    table.assign(best=table["best"].map(_inert)).to_csv(path, index=False)
-
-
-def _inert(label: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
-    return f"'{label}" if isinstance(label, str) and label.startswith(tuple("=+-@\t\r")) else label
-
-
-def printable(label: str) -> str:
-    """A terminal would obey control characters."""
-    return label if label.isprintable() else repr(label)
+    table.assign(best=table["best"].map(inert)).to_csv(path, index=False)
