@@ -46,13 +46,8 @@ def calls():
     print(f"Ctrl-C is answered within {max(delays):.2f} s")
 
 
-def live():
+def tables():
     rng = np.random.default_rng(0)
-    for policy in (jb.Betting(), jb.PacedElimination(), jb.TrackAndStop()):
-        experiment = jb.Experiment(policy, 5, jb.Bounded(0, 1), delta=1e-6)
-        each = warm(lambda e=experiment: e.tell({p.id: rng.random() for p in e.ask()}), 1000)
-        print(f"{type(policy).__name__}: an ask and a tell take {1e3 * each:.2f} ms")
-
     rows = 10**6
     log = pd.DataFrame({"arm": rng.integers(0, 50, rows), "ok": rng.random(rows) < 0.5})
     log["cost"] = rng.random(rows).round(6)
@@ -103,7 +98,7 @@ def sweep():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (calls, live, batches, memory, sweep)}
+    parts = {part.__name__: part for part in (calls, tables, batches, memory, sweep)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parts[parser.parse_args().part]()

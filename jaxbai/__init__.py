@@ -14,7 +14,10 @@ from jaxbai.core.pull import Clock, Observation, Pull, Totals
 from jaxbai.core.rng import Rng
 from jaxbai.core.statistic import Statistic, Step
 from jaxbai.core.status import Status
+from jaxbai.live.analysis import analyze
+from jaxbai.live.conclusion import Conclusion
 from jaxbai.live.experiment import Experiment
+from jaxbai.live.selecting import select
 from jaxbai.numerics.arrays import Array
 from jaxbai.numerics.sums import Sum
 from jaxbai.numerics.tree import Tree, field
@@ -58,6 +61,7 @@ __all__ = [
     "Bounded",
     "Classical",
     "Clock",
+    "Conclusion",
     "Elimination",
     "Empirical",
     "Experiment",
@@ -90,12 +94,14 @@ __all__ = [
     "TrackAndStop",
     "Tree",
     "Uniform",
+    "analyze",
     "compare",
     "explain",
     "field",
     "require",
     "require_zero",
     "run",
+    "select",
     "simulate",
     "summarize",
     "trace",

@@ -1,130 +1,172 @@
-"""A policy's state, fed with real answers instead of simulated ones."""
+"""A policy's state, fed with recorded answers instead of simulated ones."""
 
-from collections.abc import Sequence
 from copy import copy
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax import lax
 
 from jaxbai.core.fields import to_device_types
-from jaxbai.core.policy import Policy, Report
-from jaxbai.core.problem import Problem
-from jaxbai.core.pull import Clock, Observation, Pull
-from jaxbai.core.rng import run_key
 from jaxbai.core.status import Fault, Status
-from jaxbai.core.step import Proposal, absorb, expect, initial_state, propose, propose_pull, report
-from jaxbai.numerics.arrays import Array, HostArray, PyTree
+from jaxbai.core.units import Units
+from jaxbai.live import compiled
+from jaxbai.live.answers import Answers, cell_totals, clipped
+from jaxbai.live.compiled import ALL_ARMS, ENTRIES_A_CALL, NAMED, STATUS, STEP, TAKEN, Rules
+from jaxbai.live.config import ExperimentConfig
+from jaxbai.live.log import CANCELLED, Log, Plan
+from jaxbai.numerics.arrays import HostArray
 from jaxbai.numerics.limits import MAX_COUNT
 
-_STEPS_A_CALL = 16
 
+class Snapshot(NamedTuple):
+    """A policy after some steps. It holds arrays alone, so a file can cache it."""
 
-class Step(NamedTuple):
-    """A step's round and arms, and a row of reward (and cost) for each arm once answered."""
-
-    round: int
-    arms: Sequence[int]
-    answers: Any = None
-
-
-class Progress(NamedTuple):
-    state: PyTree
-    clock: Clock
+    steps: int
+    offset: float
+    leaves: list[Any]
+    proposal: HostArray
+    beliefs: dict[str, Any]
 
 
 class Stepper:
-    """Immutable, so that whatever fails leaves the experiment as it was."""
+    """Immutable, so that whatever fails leaves the experiment as it was.
 
-    def __init__(self, policy: Policy, problem: Problem, key: HostArray, seed: int) -> None:
-        self.policy, problem = to_device_types((policy, problem))
-        self.problem, self.progress, proposal = _begin(self.policy, problem, key, np.uint32(seed))
-        self.last: Pull | None = None
-        self._read(proposal)
+    Attributes:
+        problem: In the policy's units, and in float64.
+        width: The entries in each of the policy's pulls.
+        capacity: The most steps that one call takes.
+    """
 
-    def _read(self, proposal: Proposal) -> None:
-        self.proposal: Proposal = jax.tree.map(np.asarray, proposal)
-        self.best = int(proposal.arm) if self.proposal.status == Status.STOPPED else None
+    def __init__(self, config: ExperimentConfig, start: float | Snapshot) -> None:
+        """From a snapshot, or before any pull with this offset taken off the rewards."""
+        self.config = config
+        self.units = Units(start.offset if isinstance(start, Snapshot) else start, config.sign)
+        self.problem = config.problem.replace(rewards=self.units.noise_for_policy(config.rewards))
+        settings = to_device_types((config.policy.prepare(self.problem), self.problem))
+        self._rules: Rules = jax.device_put(
+            Rules(*settings, config.key_words, np.uint32(config.seed))  # type: ignore[arg-type]
+        )
+        self._n_values = len(config.noises) + config.by_totals
+        self._float = jax.dtypes.canonicalize_dtype(float)
+        if isinstance(start, Snapshot):
+            self.snapshot = start
+        else:
+            leaves, row = compiled.begin(self._rules)
+            steps = _no_steps(len(row) // 2)
+            self.snapshot = self._learn(0, leaves, steps, self._no_values(steps))
+        self.width = (len(self.snapshot.proposal) - STEP) // 2
+        self.capacity = _capacity(self.width)
+        self._sparse = bool(self.snapshot.proposal[-1] != ALL_ARMS)
 
-    def after(self, steps: Sequence[Step]) -> "Stepper":
-        """The state after these answered steps, whether or not the policy would choose them."""
+    @property
+    def steps(self) -> int:
+        return self.snapshot.steps
+
+    @property
+    def named(self) -> int | None:
+        """The arm that the policy stops on, if it does."""
+        proposal = self.snapshot.proposal
+        return int(proposal[NAMED]) if proposal[STATUS] == Status.STOPPED else None
+
+    @property
+    def wanted(self) -> HostArray:
+        """The pulls of each entry in the policy's next step."""
+        return self.snapshot.proposal[STEP + 1 : STEP + 1 + self.width]
+
+    def after(self, log: Log, ids: HostArray, last: int, regardless: bool) -> "Stepper":
+        """The state after the steps before `last`, or some of them, which these pulls answer."""
+        config = self.config
+        rows, variance = cell_totals(config, log, ids)
+        steps, at = self._pack(log, self.steps, last, rows)
+        steps[-1, 1] = regardless
+        offset: Any = self.units.offset
+        if config.paired and config.rewards.gaussian:  # What a step shares may be vast.
+            best = np.full(len(steps), -np.inf)
+            np.maximum.at(best, at[0], config.sign * rows.mean)
+            offset = config.sign * best[at[0]]
+        columns = [config.sign * (rows.mean - offset)]
+        if config.costs is not None:
+            columns.append(clipped(config.costs, log.pulls["cost"][ids]))
+        if config.by_totals:
+            columns.append(variance)
+        values = self._no_values(steps)
+        for index, column in enumerate(columns):
+            values[(*at, index)] = column
         stepper = copy(self)
-        for start in range(0, len(steps), _STEPS_A_CALL):
-            some = steps[start : start + _STEPS_A_CALL]
-            pulls, answers = self._pack(some)
-            stepper.progress, proposal = _learn(
-                self.policy, self.problem, stepper.progress, pulls, answers, np.int32(len(some))
-            )
-            stepper.last = jax.tree.map(itemgetter(len(some) - 1), pulls)
-        stepper._read(proposal)
+        stepper.snapshot = self._learn(self.steps, self.snapshot.leaves, steps, values)
         return stepper
 
-    def _pack(self, steps: Sequence[Step]) -> tuple[PyTree, HostArray]:
-        """The steps as arrays, in the form that the policy selects if they fit it."""
-        form = self.proposal.pull
-        sparse = form.arms is not None and all(len(step.arms) <= len(form.mask) for step in steps)
-        shape = (_STEPS_A_CALL, len(form.mask) if sparse else self.problem.n_arms)
-        rounds, masks = np.zeros(_STEPS_A_CALL, np.int32), np.zeros(shape, bool)
-        arms = np.zeros(shape, np.int32)
-        answers = np.zeros((*shape, 1 if self.problem.costs is None else 2))
-        for row, step in enumerate(steps):
-            entries = slice(len(step.arms)) if sparse else list(step.arms)
-            rounds[row], masks[row, entries] = step.round, True
-            arms[row, entries], answers[row, entries] = step.arms, step.answers
-        return Pull._make((rounds, masks, arms if sparse else None, None)), answers
+    def _learn(self, done: int, leaves: list[Any], steps: HostArray, values: HostArray) -> Snapshot:
+        leaves, proposal, beliefs = compiled.learn(self._rules, leaves, steps, values)
+        proposal = np.asarray(proposal)
+        offset = float(self.units.offset)
+        return Snapshot(done + int(proposal[TAKEN]), offset, leaves, proposal, beliefs)
 
-    def plan(self, count: int) -> list[Step]:
-        """The next steps, chosen without the answers to any of them."""
-        progress, (status, _, pull), steps = self.progress, self.proposal, []
-        while True:
-            if status == Status.ROUND_LIMIT:
-                raise OverflowError(f"the policy asks for a round past {MAX_COUNT - 1:,}")
-            if status > Status.INVALID:
-                raise ValueError(Fault(int(status)).describe(self.policy))
-            arms = np.flatnonzero(pull.mask) if pull.arms is None else pull.arms[pull.mask]
-            steps.append(Step(int(pull.round), arms.tolist()))
-            if len(steps) >= count:
-                return steps
-            progress, proposal = _expect(self.policy, self.problem, progress, pull)
-            status, _, pull = jax.tree.map(np.asarray, proposal)
+    def _no_values(self, steps: HostArray) -> HostArray:
+        return np.zeros((len(steps), steps.shape[1] // 2, self._n_values), self._float)
 
-    def report(self) -> Report | None:
-        if self.last is None:
-            return None
-        return jax.device_get(_report(self.policy, self.problem, *self.progress, self.last))
+    def _pack(
+        self, log: Log, first: int, last: int, rows: Answers
+    ) -> tuple[HostArray, tuple[HostArray, HostArray]]:
+        """Steps as `compiled` takes them, and the step and entry of each row."""
+        width, step, entry = self.width, rows.step - first, rows.arm
+        if self._sparse:
+            order = step.argsort(kind="stable")
+            place = np.empty(len(step), int)
+            place[order] = np.arange(len(step)) - step[order].searchsorted(step[order])
+            if place.max(initial=0) < width:
+                entry = place
+            else:  # The file was written under another sampling rule.
+                width = len(self.config.arms)
+        steps = _no_steps(width, self.capacity)
+        steps[-1, 0] = last - first
+        steps[: last - first, 0] = log.steps["round"][first:last]
+        steps[step, 1 + entry], steps[step, 1 + width + entry] = rows.count, rows.arm
+        return steps, (step, entry)
+
+    def next_step(self) -> Plan:
+        proposal = self.snapshot.proposal
+        self._require_running(int(proposal[STATUS]))
+        return self._plan(proposal[None, STEP:])
+
+    def expecting(self, log: Log, leaves: list[Any], first: int, last: int) -> list[Any]:
+        """The state to choose from while these steps are unanswered."""
+        for start in range(first, last, self.capacity):
+            stop = min(start + self.capacity, last)
+            ids = log.ids_of(start, stop)
+            ids = ids[log.pulls["state"][ids] != CANCELLED]
+            steps, _ = self._pack(log, start, stop, Answers.of(self.config, log, ids))
+            leaves = compiled.look_ahead(self._rules, leaves, steps, steps.shape[1] // 2)[0]
+        return leaves
+
+    def choose(self, leaves: list[Any], count: int) -> tuple[list[Any], Plan]:
+        """Up to `count` more steps, chosen without their answers, and the state after them."""
+        self._require_running(int(self.snapshot.proposal[STATUS]))
+        steps, count = _no_steps(self.width), min(count, self.capacity)
+        steps[-1, 1] = count
+        leaves, rows, statuses = compiled.look_ahead(self._rules, leaves, steps, self.width)
+        statuses = np.asarray(statuses)[:count]
+        self._require_running(int(statuses[(statuses >= 0).argmax()]))
+        return leaves, self._plan(np.asarray(rows)[:count])
+
+    def _plan(self, steps: HostArray) -> Plan:
+        counts = steps[:, 1 : 1 + self.width]
+        step, entry = counts.nonzero()
+        arm = steps[step, 1 + self.width + entry] if self._sparse else entry
+        if self.config.by_totals:
+            step, arm = step.repeat(counts[step, entry]), arm.repeat(counts[step, entry])
+        return Plan(steps[:, 0], step, arm)
+
+    def _require_running(self, status: int) -> None:
+        if status == Status.ROUND_LIMIT:
+            raise OverflowError(f"the policy asks for a round past {MAX_COUNT - 1:,}")
+        if status > Status.INVALID:
+            raise ValueError(Fault(status).describe(self.config.policy))
 
 
-@jax.jit
-def _begin(
-    policy: Policy, problem: Problem, key: Array, seed: Array
-) -> tuple[Problem, Progress, Proposal]:
-    problem = problem.in_run(run_key(key, seed))
-    progress = Progress(initial_state(policy, problem), Clock.start())
-    return problem, progress, propose(policy, problem, *progress)
+def _capacity(width: int) -> int:
+    return max(ENTRIES_A_CALL // width, 1)
 
 
-@jax.jit
-def _learn(
-    policy: Policy, problem: Problem, progress: Progress, pulls: Pull, answers: Array, count: Array
-) -> tuple[Progress, Proposal]:
-    def learn_one(row: Array, progress: Progress) -> Progress:
-        pull, answer = jax.tree.map(itemgetter(row), pulls), Observation(*answers[row].T)
-        clock = progress.clock.after(pull)
-        return Progress(absorb(policy, problem, progress.state, clock, pull, answer), clock)
-
-    progress = lax.fori_loop(0, count, learn_one, progress)
-    return progress, propose(policy, problem, *progress)
-
-
-@jax.jit
-def _expect(
-    policy: Policy, problem: Problem, progress: Progress, pull: Pull
-) -> tuple[Progress, Proposal]:
-    clock = progress.clock.after(pull)
-    progress = Progress(expect(policy, problem, progress.state, clock, pull), clock)
-    return progress, propose_pull(policy, problem, *progress)
-
-
-_report = jax.jit(report)
+def _no_steps(width: int, capacity: int | None = None) -> HostArray:
+    return np.zeros(((capacity or _capacity(width)) + 1, 1 + 2 * width), np.int32)

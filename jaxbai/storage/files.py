@@ -21,7 +21,7 @@ from jaxbai.numerics.arrays import HostArray
 
 AnyPath: TypeAlias = str | PathLike[str]
 
-VERSIONS = {"experiment": 1, "result": 2, "checkpoint": 2}
+VERSIONS = {"experiment": 2, "experiment database": 1, "result": 2, "checkpoint": 2}
 
 
 @contextmanager
