@@ -15,7 +15,7 @@ import jaxbai as jb
 from jaxbai.engine import chunk, driver, layout
 from jaxbai.engine.backend import Backend
 from jaxbai.engine.cpu.backend import OneKernelCpu, VectorisedCpu
-from jaxbai.live import driver
+from jaxbai.live import driver as live_driver
 from jaxbai.simulation import batch
 
 
@@ -247,7 +247,7 @@ def test_a_policy_may_use_any_of_jax(oddity):
 
 
 def test_a_live_policy_that_never_pulls_is_refused(monkeypatch):
-    monkeypatch.setattr(driver, "MAX_IDLE", 20)
+    monkeypatch.setattr(live_driver, "MAX_IDLE", 20)
     with pytest.raises(RuntimeError, match="Idle has neither pulled nor stopped in 20 steps"):
         jb.Experiment(Idle(), 2, jb.Bounded(0, 1)).ask()
 
