@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jaxbai.core.checks import as_numbers
 from jaxbai.core.noise import Bounded, Noise
 from jaxbai.live.answers import batch_fault
 from jaxbai.live.beliefs import conclude
@@ -17,8 +18,6 @@ from jaxbai.policies import Race
 
 if TYPE_CHECKING:
     from jaxbai.tables.table import Data, Table
-
-_BATCHES = 32  # into which single pulls are dealt, if the log has no batches of its own
 
 Rows = dict[str, HostArray]
 
@@ -38,7 +37,7 @@ def analyze(
     key: Any = 0,
     **reading: Any,
 ) -> Conclusion:
-    """Run `jb.Race` through a log, as far as its verdict.
+    """Run `jb.Race` through a log, as far as its verdict. Without `batch`, it is all one batch.
 
     Args:
         frame: A DataFrame, or a file.
@@ -49,7 +48,7 @@ def analyze(
             so the level may drift, and you may look again as the log grows.
         task: Every arm has a row for each task, and the tasks are a sample from more. Without `arm`
             and `reward`, the table has a column for each arm.
-        key: It sets the random order in which rows without a `batch` are taken.
+        key: It sets the random order in which tasks are taken, and breaks ties.
         reading: `decimal`, `encoding` and `totals`, as for `Empirical.from_csv`.
 
     Example:
@@ -82,7 +81,7 @@ def analyze(
         arms = table.labels["arm"].names
         config = ExperimentConfig(Race(), arms, **goal)
         if config.rewards.has_sigma or {count, batch} != {None}:
-            config = ExperimentConfig(Race(batch=len(arms)), arms, **goal)
+            config = ExperimentConfig(Race(batch=as_numbers("batch", len(arms), int)), arms, **goal)
         rows = _in_steps(config, table)
     driver = Driver(config, Log())
     if len(rows["step"]):
@@ -124,21 +123,19 @@ def _in_steps(config: ExperimentConfig, table: "Table") -> Rows:
         )
         rows["step"] = first_row.argsort().argsort()[batch]
     else:  # A log may be sorted by its rewards, so its own order cannot serve.
-        rows["step"] = _dealt(config, arm, "count" in table)
+        rows["step"] = np.zeros(len(arm), int) if config.by_totals else _shuffled_ranks(config, arm)
     if "count" in table:
         rows = {name: column[rows["count"] > 0] for name, column in rows.items()}
     return rows
 
 
-def _dealt(config: ExperimentConfig, arm: HostArray, totals: bool) -> HostArray:
-    """A step for each row, such that each step has a random sample of every arm's rows."""
-    if totals:  # Such rows may be grouped by their rewards, so only their sum is a fair sample.
-        return np.zeros(len(arm), int)
+def _shuffled_ranks(config: ExperimentConfig, arm: HostArray) -> HostArray:
+    """Each row's place among those of its arm, in a random order."""
     order = random_order(len(arm), config.key, config.seed)
     order = order[arm[order].argsort(kind="stable")]
     sizes, rank = np.bincount(arm), np.empty(len(arm), int)
     rank[order] = np.arange(len(arm)) - (sizes.cumsum() - sizes)[arm[order]]
-    return rank * min(_BATCHES, sizes.min()) // sizes[arm] if config.by_totals else rank
+    return rank
 
 
 def _within(noise: Noise, rewards: HostArray) -> HostArray:

@@ -22,7 +22,7 @@ class Answers(NamedTuple):
 
     step: HostArray
     arm: HostArray
-    count: HostArray
+    count: HostArray  # type: ignore[assignment]
     mean: HostArray
 
     @classmethod

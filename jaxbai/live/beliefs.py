@@ -141,8 +141,9 @@ def _history(driver: Driver, ids: HostArray, arms: list[int]) -> "pd.DataFrame":
         above = below * (rows.mean - lead[rows.step])
     elif config.costs is not None:
         below = clipped(config.costs, log.pulls["cost"][ids])
-    moment, column, above, below = (x[column >= 0] for x in (moment, column, above, below))
-    means = _running_ratios(moment, column, above, below, count, len(arms))
+    followed = column >= 0
+    moment, column = moment[followed], column[followed]
+    means = _running_ratios(moment, column, above[followed], below[followed], count, len(arms))
     last = np.full(len(arms), -1)
     np.maximum.at(last, column, moment)
     with np.errstate(invalid="ignore"):

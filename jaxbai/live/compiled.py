@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxbai.core.policy import Policy, Report
+from jaxbai.core.policy import Policy
 from jaxbai.core.problem import Problem
 from jaxbai.core.pull import Clock, Observation, Pull, Totals
 from jaxbai.core.rng import Stream, run_key
@@ -103,7 +103,7 @@ def learn(
     said = report(policy, problem, *progress, pull_at(jnp.maximum(taken - 1, 0)))
     beliefs = {"leader": recommend(policy, problem, *progress)}
     if said is not None:
-        beliefs |= {n: x for n, x in zip(Report._fields, said, strict=True) if x is not None}
+        beliefs |= {name: x for name, x in said._asdict().items() if x is not None}
     if hasattr(policy, "plausible"):
         beliefs["plausible"] = policy.plausible(progress.state)
     head = jnp.stack([taken, proposal.status, proposal.arm])

@@ -68,7 +68,7 @@ class Conclusion:
             return f"No verdict {basis}: {self.withheld}."
         if self.leader is None:
             return "No answers have been used yet."
-        name, direction = _name(self.leader), " (lowest)" * self.minimize
+        name, direction = short_name(self.leader), " (lowest)" * self.minimize
         if self.best is not None:
             within = f"within {self.epsilon:.3g} of the best" if self.epsilon else "the best"
             return f"{name} is {within}{direction} {basis}."
@@ -81,19 +81,20 @@ class Conclusion:
     def _rows(self) -> list[list[str]]:
         shown = ranked(self.table, self.leader, self.minimize)[:_ARMS_SHOWN]
         table = self.table.iloc[shown]
-        differences = table["difference"].abs().to_numpy()
-        widths = (table["upper"] - table["lower"]).to_numpy()
-        detail = _least_positive(widths / 4) or _least_positive(differences)
+        estimates = table["estimate"].to_numpy()
+        relative = table[["difference", "lower", "upper"]].to_numpy()
+        widths = relative[:, 2] - relative[:, 1]
+        detail = _least_positive(widths / 4) or _least_positive(abs(relative[:, 0]))
+        cells = _numbers(relative.ravel(), detail, "+")
         columns = {
-            "arm": [_name(self.table.index[index]) for index in shown],
+            "arm": [short_name(self.table.index[index]) for index in shown],
             "pulls": [f"{pulls:,}" for pulls in table["pulls"]],
-            "estimate": _numbers(table["estimate"].to_numpy(), detail),
-            "difference": _numbers(table["difference"].to_numpy(), detail, "+"),
+            "estimate": _numbers(estimates, detail),
+            "difference": cells[::3],
         }
-        if table["lower"].notna().any():
-            ends = _numbers(table[["lower", "upper"]].to_numpy().ravel(), detail, "+")
-            pairs = zip(ends[::2], ends[1::2], strict=True)
-            columns["interval"] = [f"{low} to {high}" if low else "" for low, high in pairs]
+        if any(cells[1::3]):
+            ends = zip(cells[1::3], cells[2::3], strict=True)
+            columns["interval"] = [f"{low} to {high}" for low, high in ends]
         if self.leader is not None:
             for name in columns.keys() & {"difference", "interval"}:
                 columns[name][0] = ""
@@ -107,7 +108,7 @@ def ranked(table: "pd.DataFrame", leader: Any, minimize: bool) -> list[int]:
     return np.lexsort((behind, ~table["plausible"], table.index != leader)).tolist()
 
 
-def _name(label: Any) -> str:
+def short_name(label: Any) -> str:
     """A label on one line, with nothing that a terminal would act on."""
     text = str(label)
     text = text if text.isprintable() else repr(text)

@@ -5,6 +5,7 @@ import time
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from copy import deepcopy
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from jaxbai.core.checks import require
 from jaxbai.core.noise import Bounded, Noise
 from jaxbai.core.policy import Policy
-from jaxbai.live import json_file
+from jaxbai.live import gaussian, json_file
 from jaxbai.live.answers import checked_answers, checked_batch, clipped
 from jaxbai.live.beliefs import beliefs, conclude, estimates
 from jaxbai.live.conclusion import Conclusion
@@ -171,8 +172,6 @@ class Experiment:
                     yield driver
 
     def __getstate__(self) -> dict[str, Any]:
-        if isinstance(self._home, Store):
-            raise TypeError("pass the path, and let each process call Experiment.open itself")
         return vars(self) | {"_lock": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -266,6 +265,11 @@ class Experiment:
         return self._config.arms
 
     @property
+    def settings(self) -> dict[str, Any]:
+        """The arguments that it was started with, as plain data."""
+        return deepcopy(self._config.description)
+
+    @property
     def done(self) -> bool:
         with self._session() as driver:
             return driver.log.outcome is not None
@@ -342,6 +346,8 @@ class Experiment:
             state = f"{len(ids):,} pulls await answers"
             if held := driver.held_behind(ids).max(initial=0):
                 state += f", {held:,} answers are held"
+            if log.outcome is None and (doubt := gaussian.excess_noise(self._config, log)):
+                state += f", but {doubt}"
             if log.outcome is not None:
                 state = f"done: {log.outcome.withheld or f'{self._best(log)!r} is best'}"
         clipped = f", {count:,} answers clipped" if (count := self.clipped) else ""

@@ -91,18 +91,21 @@ def _means(
 
 def _paired_residuals(n_arms: int, rows: Answers, weight: HostArray) -> HostArray:
     """What least squares leaves, with an effect for each arm and one for each step."""
-    from scipy import sparse  # slow to import
+    from scipy.sparse.linalg import LinearOperator, lsqr  # slow to import
 
-    step_weight = np.bincount(rows.step, weight)[rows.step]
+    step_weight, root = np.bincount(rows.step, weight)[rows.step], np.sqrt(weight)
+    scale = np.bincount(rows.arm, weight, n_arms)[rows.arm] ** -0.5  # for quick convergence
 
     def within_step(values: HostArray) -> HostArray:
         return values - np.bincount(rows.step, weight * values)[rows.step] / step_weight
 
-    design = sparse.csr_array((weight / np.sqrt(step_weight), (rows.step, rows.arm)))
-    design.resize(design.shape[0], n_arms)
-    normal = np.diag(np.bincount(rows.arm, weight, n_arms)) - (design.T @ design).toarray()
-    inverse, residual = np.linalg.pinv(normal, 1e-12, hermitian=True), within_step(rows.mean)
-    for _ in range(2):  # The second pass takes out the rounding errors of the first.
-        effects = inverse @ np.bincount(rows.arm, weight * residual, n_arms)
-        residual = within_step(residual - effects[rows.arm])
-    return residual
+    design = LinearOperator(
+        (len(weight), n_arms),
+        lambda effects: root * within_step(scale * effects[rows.arm]),
+        lambda terms: np.bincount(rows.arm, scale * weight * within_step(terms / root), n_arms),
+        dtype=float,
+    )
+    residual = root * within_step(rows.mean)
+    for _ in range(2):  # The second pass takes out what rounding left of large effects.
+        residual -= design @ lsqr(design, residual, atol=1e-9, btol=1e-9, iter_lim=1000)[0]
+    return residual / root

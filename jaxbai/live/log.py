@@ -1,5 +1,6 @@
 """The record of what a live experiment has asked and been told. All else is derived from it."""
 
+import numbers
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -102,9 +103,9 @@ class Log:
     def checked_ids(self, given: list[Any]) -> HostArray:
         """The ids as an array, if each is that of a different unanswered pull."""
         size = self.pulls.size
-        if not all(type(id) is int for id in given) or not all(0 <= id < size for id in given):
+        if set(map(type, given)) != {int} or min(given) < 0 or max(given) >= size:
             for id in given:
-                if not isinstance(id, int | float | np.number) or not 0 <= id < size or id % 1:
+                if not isinstance(id, numbers.Real) or not 0 <= float(id) < size or id % 1:
                     raise ValueError(
                         f"no pull has the id {id!r:.80}: use the .id of one that ask() returned"
                     )

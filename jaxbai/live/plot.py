@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from jaxbai.live.conclusion import Conclusion
+from jaxbai.live.conclusion import Conclusion, short_name
 from jaxbai.plots import axes_or_new, finish, plain
 
 
@@ -16,7 +16,7 @@ def race(conclusion: Conclusion, ax: Axes | None = None) -> Axes:
     for arm, differences in history.items():
         row, drawn = conclusion.table.loc[arm], differences.dropna()
         width = 2.2 if arm == conclusion.leader else 1.2
-        (line,) = ax.plot(drawn.index, drawn, label=plain(arm), linewidth=width)
+        (line,) = ax.plot(drawn.index, drawn, label=plain(short_name(arm)), linewidth=width)
         end, colour = drawn.index[-1:], line.get_color()
         ax.plot(end, drawn.iloc[-1:], "o" if row["plausible"] else "x", color=colour)
         if np.isfinite(row["lower"] - row["upper"]):

@@ -147,6 +147,8 @@ class Calls:
                 request = self._selection.exchange(answers, None if self._errors else self._running)
                 for id in answers:
                     del self._unrecorded[id]
+                if left := self._selection.arms_left:
+                    self._bar.set_postfix_str(f"{left:,} arms left", refresh=False)
                 self._bar.update(len(answers))
                 if request is not None:
                     self._running.add(request.id)

@@ -22,6 +22,8 @@ class Selection(Experiment):
     fixed points of the log instead, a fixed distance ahead.
     """
 
+    arms_left: int | None = None  # in a race
+
     def start(self, workers: int, budget: int | None) -> int:
         """Get ready to `exchange`, and give the number of answers that are already in."""
         paced = workers > 1 and (budget is not None or not self._config.paired)
@@ -52,6 +54,8 @@ class Selection(Experiment):
                 self._advance_in_pace(driver)
             else:
                 driver.advance()
+            if self._config.paired:
+                self.arms_left = np.count_nonzero(driver.stepper.wanted)
             if running is None or self._answers + len(running) >= self._budget:
                 return None
             taken = np.fromiter(running, int)

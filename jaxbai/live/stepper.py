@@ -153,8 +153,11 @@ class Stepper:
         counts = steps[:, 1 : 1 + self.width]
         step, entry = counts.nonzero()
         arm = steps[step, 1 + self.width + entry] if self._sparse else entry
-        if self.config.by_totals:
-            step, arm = step.repeat(counts[step, entry]), arm.repeat(counts[step, entry])
+        if self.config.by_totals:  # The arms take turns, in case the level drifts within a batch.
+            times = counts[step, entry]
+            turn = np.concatenate([np.arange(count) for count in times])
+            order = np.lexsort((turn, step.repeat(times)))
+            step, arm = step.repeat(times)[order], arm.repeat(times)[order]
         return Plan(steps[:, 0], step, arm)
 
     def _require_running(self, status: int) -> None:

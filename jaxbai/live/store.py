@@ -51,6 +51,10 @@ class Store:
             self._connection.execute("PRAGMA synchronous = EXTRA")
         self._driver: Driver | None = None
         self._revision = self._cached_steps = 0
+        self._target = target
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Store, (self._target, False)  # A copy opens the same file.
 
     def settings(self) -> dict[str, Any] | None:
         """None while the file is empty."""
