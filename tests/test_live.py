@@ -349,3 +349,16 @@ def test_answers_noisier_than_stated_withhold_the_verdict(tmp_path):
         assert (conclusion.plausible, conclusion.epsilon) == ([1, 0], np.inf)
         assert "larger sigma" in repr(each)
         assert "larger sigma" in repr(conclusion)
+
+
+@pytest.mark.parametrize(("scale", "withheld"), [(1.0, False), (1.25, True)])
+def test_the_guard_allows_for_decay_a_floor_and_correlation(scale, withheld):
+    stated = jb.GaussianNoise(2.0, 1.0, floor=0.05, correlation=0.9)
+    experiment = jb.Experiment(jb.PacedElimination(), 3, stated, delta=1e-9)
+    pulls, rng = experiment.ask(1500), np.random.default_rng(0)
+    draws = rng.normal(size=(pulls[-1].round + 1, 3))
+    for round in range(1, len(draws)):
+        draws[round] = 0.9 * draws[round - 1] + np.sqrt(1 - 0.9**2) * draws[round]
+    sizes = {pull.id: 2.0 * scale * np.sqrt(1 / pull.round + 0.05) for pull in pulls}
+    experiment.tell({pull.id: sizes[pull.id] * draws[pull.round, pull.arm] for pull in pulls})
+    assert (experiment.conclusion().withheld is not None) == withheld

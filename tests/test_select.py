@@ -84,6 +84,12 @@ def test_the_order_in_which_calls_finish_changes_nothing(settings):
         assert_same(first, jb.select(score, ARMS, UNIT, **settings))
 
 
+def test_a_policy_that_waits_for_its_answers_is_not_planned_past_them():
+    verdict = jb.select(score, ARMS, UNIT, policy=jb.SequentialHalving(400), workers=3)
+    assert verdict.best == "b"
+    assert verdict.samples <= 400
+
+
 def test_a_slow_call_does_not_hold_up_the_others():
     calls, enough = [], threading.Event()
 
@@ -234,6 +240,7 @@ def test_a_batch_told_pull_by_pull_is_its_totals():
     rng = np.random.default_rng(0)
     for _ in range(3):
         pulls = pd.DataFrame(told.ask())
+        assert pulls["arm"][:4].tolist() == ["a", "b", "a", "b"]
         pulls["x"] = rng.uniform(0.4, 0.6, 101)
         told.cancel(pulls["id"][:7])
         told.tell(pulls[7:].set_index("id")["x"])

@@ -1,6 +1,7 @@
 """Experiments in an SQLite file, and the requests that workers hold."""
 
 import json
+import pickle
 import random
 import shutil
 import sqlite3
@@ -73,7 +74,7 @@ def test_processes_that_are_killed_lose_and_repeat_nothing(tmp_path):
 
 def test_a_request_is_held_until_its_lease_runs_out(tmp_path, monkeypatch):
     one = jb.Experiment.open(tmp_path / "exp.db", jb.Race(), ARMS, UNIT, lease=60)
-    other = jb.Experiment.open(tmp_path / "exp.db")
+    other = pickle.loads(pickle.dumps(one))
     lost, rest = one.ask(2), other.ask(10)
     assert [pull.id for pull in lost + rest] == list(range(12))
     other.tell(answers(rest))

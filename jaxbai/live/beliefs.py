@@ -16,7 +16,7 @@ from jaxbai.policies.race.intervals import against_leader
 if TYPE_CHECKING:
     import pandas as pd
 
-_MOMENTS, _ARMS_FOLLOWED = 200, 12  # in a conclusion's history
+_MOMENTS, _ARMS_FOLLOWED = 200, 10  # in a conclusion's history
 
 
 def beliefs(driver: Driver) -> dict[str, Any]:
@@ -60,6 +60,8 @@ def conclude(driver: Driver) -> Conclusion:
     plausible = said.get("plausible", arms >= 0)
     if leader >= 0 and config.paired:
         difference, lower, upper, shortfall = _against_leader(driver, leader, ids)
+        if config.by_totals:  # Its tests of pairs can settle an arm that is still being pulled.
+            plausible = plausible & (shortfall >= 0)
         epsilon = shortfall[plausible].max(initial=0)
     elif leader >= 0 and "lower" in said:
         plausible = ~np.isnan(said["lower"]) | (known["pulls"].to_numpy() == 0) | (arms == leader)

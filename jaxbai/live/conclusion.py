@@ -83,8 +83,8 @@ class Conclusion:
         table = self.table.iloc[shown]
         estimates = table["estimate"].to_numpy()
         relative = table[["difference", "lower", "upper"]].to_numpy()
-        widths = relative[:, 2] - relative[:, 1]
-        detail = _least_positive(widths / 4) or _least_positive(abs(relative[:, 0]))
+        # The closest rival sets the digits.
+        detail = _least_positive(np.where(np.isfinite(relative), abs(relative), 0).max(axis=1))
         cells = _numbers(relative.ravel(), detail, "+")
         columns = {
             "arm": [short_name(self.table.index[index]) for index in shown],

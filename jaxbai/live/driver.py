@@ -163,20 +163,24 @@ class Driver:
         pulls.write(ids, state=CANCELLED)
 
     def plan(self, count: int) -> bool:
-        """Add this many steps, or fewer if they hold too many pulls. False if none can follow."""
+        """Add up to this many steps. False if none can follow until more answers are in."""
         size = self.log.steps.size
         if self.config.tasks is not None:
             count = min(count, len(self.config.tasks) - size)
         most = self.log.pulls.size + MAX_BATCH
         while (left := size + count - self.log.steps.size) > 0 and self.log.pulls.size < most:
-            self.log.add(self._next_steps(left))
+            plan = self._next_steps(left)
+            if not len(plan.arm) and self.log.applied < size:
+                self._ahead = None
+                break
+            self.log.add(plan)
         idle = self.log.steps["start"][-MAX_IDLE:]
         if len(idle) == MAX_IDLE and idle[0] == self.log.pulls.size:
             raise RuntimeError(
                 f"{type(self.config.policy).__name__} has neither pulled nor stopped in "
                 f"{MAX_IDLE:,} steps; to wait, a policy gives a later round"
             )
-        return count > 0
+        return self.log.steps.size > size
 
     def plan_pulls(self, count: int) -> bool:
         """Add about as many steps as hold this many pulls."""

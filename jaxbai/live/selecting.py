@@ -80,6 +80,8 @@ def select(
     done_before = selection.start(int(workers), None if budget is None else int(budget))
     with progress_bar(budget or 0, progress) as bar:
         bar.unit, bar.n = " calls", done_before
+        if progress:  # It is on show already.
+            bar.refresh()
         calls = Calls(evaluate, selection, bar)
         try:
             calls.make(int(workers))

@@ -55,7 +55,7 @@ class Selection(Experiment):
             else:
                 driver.advance()
             if self._config.paired:
-                self.arms_left = np.count_nonzero(driver.stepper.wanted)
+                self.arms_left = int(np.count_nonzero(driver.stepper.wanted))
             if running is None or self._answers + len(running) >= self._budget:
                 return None
             taken = np.fromiter(running, int)
@@ -80,10 +80,12 @@ class Selection(Experiment):
                 starts = log.steps["start"][log.applied + 1 :]
                 until = log.applied + int((starts <= last_start).sum())
             driver.advance(until)
-            if log.applied < until or log.outcome is not None or not self._plans:
+            if log.applied < until or log.outcome is not None:
                 return
             stepper = driver.stepper
             size = max(int(stepper.wanted.sum()), 1)
             largest = size if self._config.paired else stepper.width
             affordable = min(self._budget - log.pulls.size, self._ahead * largest) // largest
             self._plans = driver.plan(min(-(-self._ahead // (2 * size)), int(affordable)))
+            if not self._plans and log.applied == log.steps.size:
+                return
