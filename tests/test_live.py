@@ -198,12 +198,12 @@ def test_version_2_still_opens():
 
 
 class Layer(NamedTuple):
-    weights: jb.Array
-    bias: jb.Array
+    weights: object
+    bias: object
 
 
 class Tabled(jb.LUCB):
-    schedule: jb.Array = jb.field(default=None, table=True)
+    schedule: object = jb.field(default=None, table=True)
     extra: object = jb.field(default=None, static=True)
 
 
