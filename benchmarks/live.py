@@ -112,7 +112,7 @@ def guard(runs=1000):
         (jb.PacedElimination(), [2.0, 1.5, 1.0, 0.5, 0.0], 10.0, 1.0),
         (jb.PacedElimination(), [0.3, 0.0], 1.0, 0.0),
         (jb.PacedElimination(), [0.1, 0.0], 1.0, 0.0),
-        (jb.Race(), [0.3, 0.0, 0.0], 1.0, 0.0),
+        (jb.Race(), [0.3, 0.0, -0.3], 1.0, 0.0),
     ]
     rng = np.random.default_rng(0)
     for policy, means, sigma, decay in cases:

@@ -73,7 +73,8 @@ def test_processes_that_are_killed_lose_and_repeat_nothing(tmp_path):
 
 
 def test_a_request_is_held_until_its_lease_runs_out(tmp_path, monkeypatch):
-    one = jb.Experiment.open(tmp_path / "exp.db", jb.Race(), ARMS, UNIT, lease=60)
+    jb.Experiment.open(tmp_path / "exp.db", jb.Race(), ARMS, UNIT, lease=60)
+    one = jb.Experiment.open(tmp_path / "exp.db")
     other = pickle.loads(pickle.dumps(one))
     lost, rest = one.ask(2), other.ask(10)
     assert [pull.id for pull in lost + rest] == list(range(12))

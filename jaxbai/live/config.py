@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import jax
 import numpy as np
@@ -80,7 +80,7 @@ class ExperimentConfig:
             raise ValueError("an experiment is one run, so its settings cannot be arrays")
         self.seed = int(seed)
         policy.check(self.problem)
-        self._described_policy = _as_json(describe(policy), type(policy).__name__)
+        self._described_policy = _described_policy(policy)
         self.paired = policy.paired
         self.by_totals = self.paired and getattr(policy, "batch", None) is not None
 
@@ -112,20 +112,6 @@ class ExperimentConfig:
             | {"tasks": self.tasks and values.encode(self.tasks)}
         )
 
-    @classmethod
-    def from_description(
-        cls, description: dict[str, Any], policy: Policy | None, **changes: Any
-    ) -> Self:
-        settings = {name: rebuild(description[name]) for name in SETTINGS[1:-1]}
-        settings["tasks"] = description["tasks"] and values.decode(description["tasks"])
-        rule = rebuild(description["policy"]) if policy is None else policy
-        config = cls(rule, **settings | changes)
-        if policy is not None and config._described_policy != description["policy"]:
-            raise ValueError(
-                f"it was run with {description['policy']}, not {config._described_policy}"
-            )
-        return config
-
     def differences(self, description: dict[str, Any]) -> str:
         """How a file's settings differ from these, or "" if they do not."""
         return "; ".join(
@@ -133,6 +119,23 @@ class ExperimentConfig:
             for name in SETTINGS
             if description[name] != self.description[name]
         )
+
+
+def recorded_arguments(description: dict[str, Any], policy: Policy | None) -> dict[str, Any]:
+    """Undo `ExperimentConfig.description`. A user's own policy must be given again."""
+    recorded = description["policy"]
+    if policy is None:
+        policy = rebuild(recorded)
+    elif (given := _described_policy(policy)) != recorded:
+        raise ValueError(f"it was run with {recorded}, not {given}")
+    tasks = description["tasks"] and values.decode(description["tasks"])
+    others = {name: rebuild(description[name]) for name in SETTINGS[1:-1]}
+    return others | {"policy": policy, "tasks": tasks}
+
+
+def _described_policy(policy: Policy) -> dict[str, Any]:
+    require_policy(policy)
+    return _as_json(describe(policy), type(policy).__name__)
 
 
 def _require_stated(name: str, noise: Any, n_arms: int) -> None:

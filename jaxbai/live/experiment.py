@@ -17,7 +17,7 @@ from jaxbai.live import gaussian, json_file
 from jaxbai.live.answers import checked_answers, checked_batch, clipped
 from jaxbai.live.beliefs import beliefs, conclude, estimates
 from jaxbai.live.conclusion import Conclusion
-from jaxbai.live.config import ExperimentConfig
+from jaxbai.live.config import ExperimentConfig, recorded_arguments
 from jaxbai.live.driver import MAX_BATCH, Driver, require_batch
 from jaxbai.live.log import ANSWERED, PENDING, Log
 from jaxbai.live.request import Request, requests
@@ -98,7 +98,7 @@ class Experiment:
         arms: Any = None,
         rewards: Noise | None = None,
         *,
-        lease: float = DEFAULT_LEASE,
+        lease: float | None = None,
         **settings: Any,
     ) -> Self:
         """Start or resume an experiment in an SQLite file, which processes can share.
@@ -108,23 +108,25 @@ class Experiment:
 
         Args:
             lease: The seconds after which a request that this process took with `ask(n)`, and
-                has not answered, is offered again.
+                has not answered, is offered again. By default it is as when the file was made,
+                and at first an hour.
             settings: The other arguments of `Experiment`.
         """
-        require(lease >= 0, "lease must be a number of seconds, 0 or more", lease)
+        require(lease is None or lease >= 0, "lease must be a number of seconds, 0 or more", lease)
         config = None
         if arms is not None or rewards is not None:
             config = ExperimentConfig(policy, arms, rewards, **settings)  # type: ignore[arg-type]
             config.description  # noqa: B018  Tasks that cannot be saved must leave no file.
         store = Store(path, create=config is not None)
-        if store.settings() is None and config and store.create(_new_driver(config)):
-            return cls.__new__(cls)._attach(config, store, lease)
+        if config and store.settings() is None:
+            store.create(_new_driver(config), DEFAULT_LEASE if lease is None else float(lease))
+        stored = store.settings()
         with reading(path, KIND):
-            require((stored := store.settings()) is not None, "it is empty")
-        assert stored is not None
-        if config is None:
-            with reading(path, KIND):
-                config = ExperimentConfig.from_description(stored, policy, **settings)
+            if stored is None:
+                raise ValueError("it is empty")
+            lease = stored["lease"] if lease is None else lease
+            arguments = {} if config else recorded_arguments(stored, policy)
+        config = config or ExperimentConfig(**arguments | settings)
         if differences := config.differences(stored):
             raise ValueError(
                 f"{path} holds an experiment with other settings: {differences}. "
@@ -148,7 +150,7 @@ class Experiment:
         driver = Driver(config, log)
         driver.advance()
         store = None if into is None else Store(into, create=True)
-        if store and not store.create(driver):
+        if store and not store.create(driver, DEFAULT_LEASE):
             raise FileExistsError(f"{into} already holds something: import under a new name")
         experiment = cls.__new__(cls)._attach(config, store or driver)
         experiment._saved = digest

@@ -16,7 +16,7 @@ import numpy as np
 from jaxbai.core.checks import require
 from jaxbai.core.policy import Policy
 from jaxbai.live.answers import batch_fault, checked_answers
-from jaxbai.live.config import ExperimentConfig
+from jaxbai.live.config import ExperimentConfig, recorded_arguments
 from jaxbai.live.log import ANSWERED, CANCELLED, PENDING, Log, Outcome
 from jaxbai.numerics.limits import MAX_COUNT
 from jaxbai.storage.files import AnyPath, atomic, check_header, header, reading
@@ -46,7 +46,7 @@ def load(path: AnyPath, policy: Policy | None) -> tuple[ExperimentConfig, Log, b
     content = Path(path).read_bytes()
     with reading(path, "experiment"):
         parsed = _parse(content)
-        config = ExperimentConfig.from_description(parsed, policy)
+        config = ExperimentConfig(**recorded_arguments(parsed, policy))
         return config, _log_of(parsed, config), _digest(content)
 
 

@@ -105,7 +105,7 @@ class Log:
         size = self.pulls.size
         if set(map(type, given)) != {int} or min(given) < 0 or max(given) >= size:
             for id in given:
-                if not isinstance(id, numbers.Real) or not 0 <= float(id) < size or id % 1:
+                if not isinstance(id, numbers.Real) or id < 0 or id % 1 or not id < size:
                     raise ValueError(
                         f"no pull has the id {id!r:.80}: use the .id of one that ask() returned"
                     )

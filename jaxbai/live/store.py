@@ -65,9 +65,9 @@ class Store:
             check_header(about, KIND)
             return about
 
-    def create(self, driver: Driver) -> bool:
+    def create(self, driver: Driver, lease: float) -> bool:
         """Write a new experiment, unless the file holds one."""
-        about = json.dumps(header(KIND) | driver.config.description).encode()
+        about = json.dumps(header(KIND) | driver.config.description | {"lease": lease}).encode()
         with self._transaction(write=True):
             if not self._is_empty():
                 return False
