@@ -13,6 +13,7 @@ from jaxbai.live.request import Request, requests
 from jaxbai.numerics.arrays import HostArray
 
 _PULLS_AHEAD = 8  # for each worker, where the plan must not run ahead freely
+_PULLS_AT_ONCE = 64  # where it may, since planning them takes no longer than planning one
 
 
 class Selection(Experiment):
@@ -63,10 +64,11 @@ class Selection(Experiment):
             def is_free(ids: HostArray) -> HostArray:
                 return (ids[:, None] != taken).all(axis=1)
 
-            if self._ahead:
-                ids = driver.awaited()[: len(taken) + 1]
-                ids = ids[is_free(ids)][:1]
-            else:
+            ids = driver.awaited()[: len(taken) + 1]
+            ids = ids[is_free(ids)][:1]
+            if not (len(ids) or self._ahead or driver.log.outcome):
+                if self._config.paired:
+                    driver.plan_pulls(_PULLS_AT_ONCE)
                 ids = driver.offer(1, is_free)
             return requests(self._config, driver.log, ids)[0] if len(ids) else None
 
