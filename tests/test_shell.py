@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from cases import ROOT
 
@@ -75,6 +76,7 @@ def test_analyze_reads_standard_input(shell):
     command = "analyze --arm page --reward sales --count visitors --batch day --rewards 0 1"
     days = "day,page,visitors,sales\n1,a,5000,500\n1,b,5000,{}\n"
     assert shell(command, days.format(510))[0] == 3
-    status, printed = shell(f"{command} --json", days.format(700))
+    rows = pd.read_csv(io.StringIO(days.format(700))).to_json(orient="records")
+    status, printed = shell(f"{command} --json", rows)
     assert (status, json.loads(printed)["best"]) == (0, "b")
     assert "--rewards LOW HIGH" in shell(command.removesuffix(" --rewards 0 1"), days)[1]
