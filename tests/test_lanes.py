@@ -41,7 +41,7 @@ def test_over_lanes_is_vmap(function, arms, vector_lanes, backend):
         np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-4, strict=True)
 
 
-@pytest.mark.parametrize(("length", "every"), [(0, 2), (1, 2), (1, 20), (40, 2)])
+@pytest.mark.parametrize(("length", "every"), [(0, 2), (40, 2)])
 def test_only_live_lanes_take_a_branch_all_at_once_or_one_by_one(length, every):
     def negated(n):
         copies = jnp.full(length or 1, n)

@@ -15,7 +15,7 @@ from jaxbai.core.rng import ArmSlots, Rng, RunKey, Slots, Stream, Words, words
 from jaxbai.core.state import cast_like, with_stable_types
 from jaxbai.core.statistic import Statistic, Step
 from jaxbai.core.status import RUNNING, Fault, Status
-from jaxbai.core.step import absorb, initial_state, propose, recommend
+from jaxbai.core.step import absorb, initial_state, propose, recommend, select
 from jaxbai.numerics import indexing
 from jaxbai.numerics.arrays import Array, PyTree
 from jaxbai.numerics.control import choose, where_needed
@@ -50,7 +50,7 @@ class Run(Tree):
 
     Attributes:
         status: `RUNNING`, a `Status` or a `Fault`.
-        leader: Once it has ended, the arm that the policy named or would have named.
+        leader: The arm that the policy named, or else the one that `note_leader` last found.
         kept: The value of each statistic.
     """
 
@@ -105,11 +105,6 @@ def step(setup: Setup, run: Run, drawn: Words | None = None) -> tuple[Run, Pull,
     )
     running = run.status == RUNNING
     moves = running & (status == RUNNING)
-    leader = where_needed(
-        running & (status > np.int32(Status.STOPPED)),
-        lambda: recommend(policy, problem, run.states.policy, clock),
-        lambda: jnp.where(running, proposal.arm, run.leader),
-    )
 
     drawn = drawn or partial(words, problem.key, clock.step)
     bandit_state, observation = sample(setup, run.states.bandit, pull, drawn)
@@ -129,10 +124,30 @@ def step(setup: Setup, run: Run, drawn: Words | None = None) -> tuple[Run, Pull,
         States(policy_state, cast_like(run.states.bandit, bandit_state)),
         choose(moves, after, clock._replace(step=after.step)),
         jnp.where(running, status, run.status),
-        leader,
+        jnp.where(running & (status == np.int32(Status.STOPPED)), proposal.arm, run.leader),
         choose(moves, cast_like(run.kept, kept), run.kept),
     )
     return run, pull, record.observation
+
+
+def note_leader(setup: Setup, run: Run, steps: int = 1) -> tuple[Run, Array]:
+    """Note the policy's leader if the cap may come within these steps, and say whether it may.
+
+    Every driver calls it before such a step, since the state is lost once the run has ended.
+    """
+    policy, problem, state, clock = setup.policy, setup.problem, run.states.policy, run.clock
+    pull = jax.eval_shape(select, policy, problem, state, clock)
+    room = setup.max_samples - jnp.maximum(clock.samples, clock.step)
+    near = (run.status == RUNNING) & ((room < steps * pull.mask.size) | (pull.counts is not None))
+    leader = where_needed(
+        near, lambda: recommend(policy, problem, state, clock), lambda: run.leader
+    )
+    return run.replace(leader=leader), near
+
+
+def step_alone(setup: Setup, run: Run) -> tuple[Run, Pull, Observation]:
+    """The step of a run that is not in a block of steps with others."""
+    return step(setup, note_leader(setup, run)[0])
 
 
 def sample(

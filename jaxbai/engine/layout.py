@@ -10,7 +10,7 @@ import numpy as np
 from jax.extend.core import Jaxpr, JaxprEqn, subjaxprs
 
 from jaxbai.core.fields import batch_shape, to_device_types
-from jaxbai.core.run import Run, Setup, begin, step
+from jaxbai.core.run import Run, Setup, begin, step_alone
 from jaxbai.engine.backend import Backend
 from jaxbai.engine.cpu.backend import OneKernelCpu, VectorisedCpu
 from jaxbai.engine.serial import Serial
@@ -99,7 +99,7 @@ def _trace_step(setups: Signature, x64: bool) -> tuple[Run, str | None, str | No
 
     def first_step(setup: Setup) -> Run:
         setup = setup.in_run((jax.numpy.uint32(0), jax.numpy.uint32(0)))
-        return step(setup, begin(setup))[0]
+        return step_alone(setup, begin(setup))[0]
 
     arguments = one_instance(setups)
     program, run = jax.make_jaxpr(first_step, return_shape=True)(arguments)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxbai.core.rng import run_key
-from jaxbai.core.run import Run, Setup, begin, step
+from jaxbai.core.run import Run, Setup, begin, step_alone
 from jaxbai.core.status import RUNNING
 from jaxbai.engine.backend import Backend, power_of_two
 from jaxbai.engine.pool import Pool, Queue
@@ -41,7 +41,7 @@ def work(setups: Setup, key: Array, pool: Pool, queue: Queue, budget: Array) -> 
         setup = setup.in_run(run_key(key[:, 0], queue.seed[place]))
         run, budget = lax.while_loop(
             lambda carry: (carry[0].status == RUNNING) & (carry[1] > 0),
-            lambda carry: (step(setup, carry[0])[0], carry[1] - 1),
+            lambda carry: (step_alone(setup, carry[0])[0], carry[1] - 1),
             (choose(run.clock.step == 0, begin(setup), run), budget),
         )
         outcomes = jax.tree.map(

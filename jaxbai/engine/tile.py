@@ -10,12 +10,12 @@ from jax import lax
 
 from jaxbai.core.pull import Pull
 from jaxbai.core.rng import run_key
-from jaxbai.core.run import Run, Setup, begin, sample, step
+from jaxbai.core.run import Run, Setup, begin, note_leader, sample, step
 from jaxbai.core.status import RUNNING
 from jaxbai.core.step import select
 from jaxbai.engine.backend import Backend
 from jaxbai.numerics.arrays import Array
-from jaxbai.numerics.control import choose, loop, where
+from jaxbai.numerics.control import choose, where
 
 _MOVE = 96  # what moving a run costs, in steps of one arm
 _MOST_DRAWS = 4  # in a step, past which drawing them ahead takes too long to compile
@@ -121,8 +121,16 @@ class Tile:
             runs = self.map(one_step, live=runs.status == RUNNING)(self.setups, runs, words)
             return with_step(runs, None), widens
 
-        start = with_step(runs, None), jnp.zeros_like(first_step, bool)
-        advanced, widens = loop(block, take_step, start)
+        def take_steps(carry: tuple[Array, tuple[Run, Array]]) -> tuple[Array, tuple[Run, Array]]:
+            """The rest of the block, or one step if a run is near its cap."""
+            offset, (runs, widens) = carry
+            runs = with_step(runs, first_step + offset)
+            runs, near = self.map(partial(note_leader, steps=block))(self.setups, runs)
+            end = where(near.sum(dtype=jnp.int32) > 0, offset + 1, jnp.int32(block))
+            return end, lax.fori_loop(offset, end, take_step, (with_step(runs, None), widens))
+
+        start = jnp.int32(0), (with_step(runs, None), jnp.zeros_like(first_step, bool))
+        _, (advanced, widens) = lax.while_loop(lambda carry: carry[0] < block, take_steps, start)
         advanced = with_step(advanced, first_step + block)
         needed = self.map(self._arms_needed)(self.setups, advanced)
         if floor:  # A young run may well end before a narrower tile repays the move.

@@ -33,7 +33,7 @@ class Result(Tree):
         rounds: The round of the last step.
         samples: The number of pulls.
         cost: `rounds + sample_cost * samples`; NaN unless the run stopped.
-        leader: The arm named, or in a run that was cut off, the one that it would have named.
+        leader: The arm named, or the one that a run cut off by `max_samples` would have named.
         spend: For a ratio, the sum of the costs observed.
         correct_at: With `at`, whether the leader within each number of pulls is right, on a
             further axis.
@@ -70,7 +70,7 @@ class Result(Tree):
             rounds=xp.asarray(run.clock.round),
             samples=xp.asarray(run.clock.samples),
             cost=xp.where(stopped, cost, np.nan),
-            leader=xp.asarray(run.leader),
+            leader=xp.where(run.status <= int(Status.SAMPLE_CAP), run.leader, np.int32(-1)),
             spend=kept.pop(SPEND).astype(cost.dtype) if SPEND in kept else None,
             correct_at=None if leaders is None else is_acceptable(leaders) & (leaders >= 0),
             kept=kept,

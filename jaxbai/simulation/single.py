@@ -14,7 +14,7 @@ from jaxbai.core.fields import to_device_types
 from jaxbai.core.job import Assumption, Job, make_job
 from jaxbai.core.policy import Policy, Report
 from jaxbai.core.rng import MAX_SEED, key_words, run_key
-from jaxbai.core.run import Run, Setup, begin, step
+from jaxbai.core.run import Run, Setup, begin, step_alone
 from jaxbai.core.status import RUNNING, Status
 from jaxbai.core.step import report
 from jaxbai.numerics.arrays import Array, ArrayLike, HostArray, PyTree
@@ -60,7 +60,9 @@ def simulate(
 def _simulate(setup: Setup, key: Array, seed: Array, valid: Array, acceptable: Array) -> Result:
     setup, run = _begin(_without_gradient(setup), key, seed)
     run = run.replace(status=jnp.where(valid, run.status, np.int32(Status.INVALID)))
-    run = lax.while_loop(lambda run: run.status == RUNNING, lambda run: step(setup, run)[0], run)
+    run = lax.while_loop(
+        lambda run: run.status == RUNNING, lambda run: step_alone(setup, run)[0], run
+    )
     return Result.of(run, acceptable.__getitem__, setup.problem.sample_cost)
 
 
@@ -152,7 +154,7 @@ def trace(
 @partial(jax.jit, static_argnums=2)
 def _record(setup: Setup, run: Run, length: int) -> tuple[Run, PyTree]:
     def record(run: Run) -> tuple[Run, PyTree]:
-        run, pull, observation = step(setup, run)
+        run, pull, observation = step_alone(setup, run)
         beliefs = report(setup.policy, setup.problem, run.states.policy, run.clock, pull)
         pull, observation = pull.spread(setup.problem.n_arms, observation)
         return run, (run.status == RUNNING, (pull.round, pull.times, observation, beliefs))

@@ -17,7 +17,7 @@ from jaxbai.engine.cpu.bits import as_bits, each_set
 from jaxbai.engine.cpu.graph import ELEMENTWISE, Graph
 from jaxbai.engine.cpu.indexing import stretch
 from jaxbai.engine.cpu.reducing import REDUCTIONS, reduce_on_cpu
-from jaxbai.engine.cpu.xla import SHORT, at, fusion_barrier, materialize, put
+from jaxbai.engine.cpu.xla import at, fusion_barrier, materialize, put
 from jaxbai.numerics.arrays import Array
 from jaxbai.numerics.control import choose
 
@@ -75,7 +75,7 @@ def _evaluate(
             continue
         inputs = [outputs[source][n] for source, n in node.inputs]
         if _is_branch(node.equation):
-            taken = (inputs[0] > 0) & live
+            taken = (inputs[0] > 0) & (live if len(inputs[0]) > 1 else True)
             results = _branch(
                 node.equation.params["branches"], taken, inputs[1:], lanes, one_kernel
             )
@@ -133,23 +133,17 @@ def _branch(
         revised = over_lanes(jaxpr_as_fun(rare), lanes, one_kernel)(*given)
         return jnp.bool_(False), choose(taken, revised, carry[1])
 
-    count = taken.sum(dtype=jnp.int32)  # LLVM vectorises a sum of bits, but not their maximum.
-    most = _most_one_by_one(rare, lanes) if one_kernel and len(taken) > 1 else 0
-    if most:
-        results = each_set(as_bits(taken & (count <= most)), revise_one, results)
-    if most == lanes:
-        return results
+    if one_kernel and len(taken) > 1 and _is_costly_test(rare):
+        return each_set(as_bits(taken), revise_one, results)
     # Unlike `cond`, a loop of at most one turn copies nothing when it is skipped.
-    return lax.while_loop(lambda carry: carry[0], revise_all, (count > most, results))[1]
+    wanted = taken.sum(dtype=jnp.int32) > 0  # LLVM vectorises a sum of bits, but not their maximum.
+    return lax.while_loop(lambda carry: carry[0], revise_all, (wanted, results))[1]
 
 
-def _most_one_by_one(branch: Any, lanes: int) -> int:
-    """How many lanes are quicker to take through a branch one by one than all at once."""
-    operations = [node.equation for node in Graph(branch).nodes if node.equation]
-    if len(operations) < _COSTLY_BRANCH or any(value.ndim for value in branch.out_avals):
-        return 0
-    longest = max(value.aval.size for each in operations for value in each.outvars)
-    return lanes if longest > SHORT else lanes // 8  # One lane then fills the vectors by itself.
+def _is_costly_test(branch: Any) -> bool:
+    """A long computation of a few scalars is put in a branch because few runs need it at once."""
+    operations = sum(node.equation is not None for node in Graph(branch).nodes)
+    return operations >= _COSTLY_BRANCH and not any(value.ndim for value in branch.out_avals)
 
 
 def _vmap(equation: Any, inputs: list[Array], lanes: int) -> Sequence[Array]:
