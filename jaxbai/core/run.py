@@ -104,7 +104,8 @@ def step(setup: Setup, run: Run, drawn: Words | None = None) -> tuple[Run, Pull,
         over & (proposal.status == RUNNING), np.int32(Status.SAMPLE_CAP), proposal.status
     )
     running = run.status == RUNNING
-    moves = running & (status == RUNNING)
+    status = jnp.where(running, status, run.status)
+    moves = status == RUNNING
 
     drawn = drawn or partial(words, problem.key, clock.step)
     bandit_state, observation = sample(setup, run.states.bandit, pull, drawn)
@@ -123,8 +124,8 @@ def step(setup: Setup, run: Run, drawn: Words | None = None) -> tuple[Run, Pull,
     run = Run(
         States(policy_state, cast_like(run.states.bandit, bandit_state)),
         choose(moves, after, clock._replace(step=after.step)),
-        jnp.where(running, status, run.status),
-        jnp.where(running & (status == np.int32(Status.STOPPED)), proposal.arm, run.leader),
+        status,
+        jnp.where(running & proposal.stops, proposal.arm, run.leader),
         choose(moves, cast_like(run.kept, kept), run.kept),
     )
     return run, pull, record.observation

@@ -29,6 +29,10 @@ class Proposal(NamedTuple):
     arm: Array
     pull: Pull
 
+    @property
+    def stops(self) -> Array:
+        return self.status == np.int32(Status.STOPPED)
+
 
 def initial_state(policy: Policy, problem: Problem) -> PyTree:
     def after_a_step(state: PyTree) -> PyTree:

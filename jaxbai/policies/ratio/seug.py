@@ -77,8 +77,9 @@ class SEUG(Elimination):
         reward, cost = (total.value for total in statistics.sums)
         reward_slack, cost_slack = self.slack(problem, statistics, clock.step.astype(float))
         # Far from 0, rounding would swallow the slack, and the leader could drop itself.
-        reward_slack = jnp.maximum(reward_slack, ROUNDING * abs(reward))
-        cost_slack = jnp.maximum(cost_slack, ROUNDING * abs(cost))
+        if rounding := _rounding(problem):
+            reward_slack = jnp.maximum(reward_slack, rounding * abs(reward))
+            cost_slack = jnp.maximum(cost_slack, rounding * abs(cost))
         low, high = reward - reward_slack, cost + cost_slack
         lower = jnp.where((low > 0) & (high > 0), low / high, 0)
         return ratio_of(reward, cost), lower, reward + reward_slack, cost - cost_slack
@@ -118,7 +119,14 @@ class SEUGV(SEUG):
 
         def slack(total: Sum, square: Sum) -> Array:
             # Far from 0 the variance is lost in rounding, which must not make it look small.
-            spread = (1 + ROUNDING) * square.value - total.value * (total.value * (1 / steps))
+            spread = (1 + _rounding(problem)) * square.value - total.value * (
+                total.value * (1 / steps)
+            )
             return 2 * jnp.sqrt(jnp.maximum(spread, 1e-30) * inflation) + 14 / 3 * inflation
 
         return list(map(slack, statistics.sums, statistics.squares))
+
+
+def _rounding(problem: Problem) -> float:
+    """The share of a sum that float32 may have lost, where data can be far from 0."""
+    return 0.0 if all(noise.bounded for noise in noises(problem)) else ROUNDING
