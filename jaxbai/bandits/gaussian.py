@@ -75,6 +75,10 @@ class Gaussian(SeparableBandit):
         return self.offset[..., None] + self.centred
 
     @property
+    def n_arms(self) -> int:
+        return self.centred.shape[-1]
+
+    @property
     def sigma(self) -> Array:
         return self.rewards.sigma
 
@@ -84,7 +88,7 @@ class Gaussian(SeparableBandit):
 
     @property
     def values(self) -> Array:
-        shape = (*self._batch_shape(), self.centred.shape[-1])
+        shape = (*self._batch_shape(), self.n_arms)
         return namespace(self).broadcast_to(self.units.sign * self.centred, shape)
 
     def inputs(self) -> dict[str, Input]:

@@ -100,7 +100,8 @@ class Bandit(Tree):
     @property
     def gaps(self) -> Array:
         """How far each arm is from the best. Means that differ only by rounding are tied."""
-        gaps = self.values.max(-1, keepdims=True) - self.values
+        values = self.values
+        gaps = values.max(-1, keepdims=True) - values
         return gaps * (gaps > self.rounding_error)
 
     @property

@@ -35,7 +35,7 @@ class Driver:
         # One call uses one core a device. An accelerator's second thread hides the host's work.
         self.n_threads = math.ceil(cores() / len(devices)) if on_cpu else 2
         mesh = Mesh(np.array(devices), ("runs",))
-        kernels = _interruptibly(compile_kernels, setups, layout, mesh)
+        kernels = compile_kernels(setups, layout, mesh)
         everywhere = NamedSharding(mesh, PartitionSpec())
         # Passing a small array with every call is quicker than placing it once.
         setups = jax.tree.map(
@@ -69,7 +69,7 @@ class Driver:
                 self._run_chunk(runs[start : start + size], deliver, report, cancelled)
 
         try:
-            _interruptibly(take_chunks, copies=self.n_threads)
+            _in_threads(take_chunks, self.n_threads)
         finally:
             cancelled.set()
 
@@ -91,19 +91,18 @@ class Driver:
         chunk.release()
 
 
-def _interruptibly(function: Callable[..., Any], *arguments: Any, copies: int = 1) -> Any:
+def _in_threads(function: Callable[[], None], copies: int) -> None:
     """Call `function` in other threads, which leaves this one free to hear Ctrl-C."""
     x64 = jax.enable_x64.value  # A `with jax.enable_x64()` block binds only its own thread.
 
-    def call() -> Any:
+    def call() -> None:
         with jax.enable_x64(x64):
-            return function(*arguments)
+            function()
 
     threads = ThreadPoolExecutor(copies)
     pending = {threads.submit(call) for _ in range(copies)}
     threads.shutdown(wait=False)
-    results = []
     while pending:
         done, pending = wait(pending, SECONDS_A_CALL, FIRST_EXCEPTION)
-        results += [future.result() for future in done]
-    return results[0]
+        for future in done:
+            future.result()
