@@ -22,6 +22,7 @@ def problem_for(bandit, epsilon=0.0):
 
 @pytest.mark.parametrize("means", PUBLISHED)
 @pytest.mark.parametrize("kind", [jb.TrackAndStop, jb.KLLUCB])
+@pytest.mark.long
 def test_the_published_table(kind, means):
     result = jb.run(kind("heuristic"), jb.Bernoulli(means), delta=0.1, seeds=10_000)
     assert result.samples.mean() == pytest.approx(PUBLISHED[means][kind.__name__], rel=0.05)

@@ -68,6 +68,7 @@ def test_a_live_experiment_repeats_the_simulated_run(policy, bandit, tmp_path):
 
 
 @every_case
+@pytest.mark.long
 def test_the_pool_lowers_for_gpu_and_tpu(policy, bandit):
     batch = Batch(policy, bandit, delta=[0.1, 0.01], keep="pulls")
     setups = instances_last(batch.job.setup, batch.job.shape)

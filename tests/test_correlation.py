@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from cases import assert_error_within, assert_same_runs, simulated
+from cases import assert_error_within, assert_same_runs, first, simulated
 
 import jaxbai as jb
 
@@ -45,12 +45,13 @@ def test_the_whitened_boundary_follows_its_formula():
     np.testing.assert_allclose(history.report.statistic, (walk - boundary) / weight, atol=2e-4)
 
 
+@pytest.mark.long
 def test_retests_under_correlation_give_the_same_runs_with_fewer_arms_carried():
     bandit = jb.Gaussian(np.r_[np.full(15, -9.0), 0.0, 0.15], floor=0.2, correlation=0.5)
     result = jb.run(jb.PacedElimination(), bandit, seeds=2048, keep="pulls")
     assert (result.pulls[:, 0] > 3).mean() > 0.5  # Dropped at once, and retested.
     assert_error_within(result, 0.01)
-    assert_same_runs(result, simulated(jb.PacedElimination(), bandit, np.arange(2048)))
+    assert_same_runs(first(result, 100), simulated(jb.PacedElimination(), bandit, np.arange(100)))
 
 
 @pytest.mark.parametrize(

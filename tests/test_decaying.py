@@ -12,6 +12,7 @@ from jaxbai.cli import main
 POLICIES = [jb.PSWSE(), jb.SuccessiveElimination(), jb.LUCB(), jb.PacedElimination()]
 
 
+@pytest.mark.long
 def test_the_reproduction_matches_the_reference(tmp_path):
     main(["reproduce", "decaying", "--out", str(tmp_path), "--seeds", "512"])
     assert len(list(tmp_path.glob("*.png"))) == 2

@@ -113,6 +113,7 @@ def test_every_row_of_a_long_table_can_be_reached():
 
 
 @pytest.mark.parametrize("policy", [jb.SuccessiveElimination(), jb.KLLUCB(), jb.Betting()])
+@pytest.mark.long
 def test_many_arms_far_from_zero(policy):
     rng = np.random.default_rng(0)
     arms = np.repeat(np.arange(17), 30)

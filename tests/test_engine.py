@@ -31,6 +31,7 @@ def test_runs_do_not_depend_on_the_batch_size_or_the_cores(monkeypatch):
     [(jb.SuccessiveElimination(), 200), (jb.LUCB(), 50), (jb.LUCB(), 200)],
     ids=["narrows", "gathers", "alone"],
 )
+@pytest.mark.long
 def test_many_arms(policy, arms):
     rng = np.random.default_rng(0)
     means, sigma = rng.permutation(np.arange(arms) / 5), rng.uniform(0.3, 1, (2, arms))

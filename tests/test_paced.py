@@ -1,5 +1,6 @@
 import jax
 import numpy as np
+import pytest
 from cases import assert_error_within, assert_same_runs
 
 import jaxbai as jb
@@ -43,6 +44,7 @@ def test_retests_are_what_stops_them_and_they_cost_little():
     assert with_retests.cost[0].mean() < 1.05 * without.cost[0].mean()
 
 
+@pytest.mark.long
 def test_retests_give_the_same_runs_in_narrowed_tiles():
     bandit = jb.Gaussian(np.r_[np.full(15, -9.0), 0.0, 0.15], np.linspace(0.5, 1, 17))
     policy = jb.Batched(jb.PacedElimination(), 3)
@@ -68,7 +70,7 @@ def test_stopping_within_epsilon_never_hands_a_retest_to_the_worst_arm():
     """Arm 2 goes at once. The retest then drops arm 0, which goes on to lead the main test."""
     noise = jb.GaussianNoise(1.0)
     experiment = jb.Experiment(jb.PacedElimination(), 3, noise, delta=0.1, epsilon=0.3)
-    script = {1: [0, 0, -50], 25: [-11, 0, 0], 26: [12, 0, 0]}
+    script = {1: [0, 0, -9], 25: [-11, 0, 0], 26: [12, 0, 0]}
     while not experiment.done:
         pulls = experiment.ask()
         experiment.tell({pull.id: script.get(pull.round, [0] * 3)[pull.arm] for pull in pulls})

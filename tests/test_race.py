@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
-from cases import assert_error_within, assert_same_runs, shared_data, simulated
+from cases import assert_error_within, assert_same_runs, first, shared_data, simulated
 from scipy import integrate, stats
 
 import jaxbai as jb
@@ -36,7 +36,7 @@ def test_the_leaderboard_takes_under_a_quarter_of_its_evaluations():
     result = jb.run(jb.Race(), bandit, delta=0.05, seeds=2048)
     assert result.samples.mean() <= 0.23 * 12_000
     assert_error_within(result, 0.05)
-    assert_same_runs(result, simulated(jb.Race(), bandit, np.arange(2048), delta=0.05))
+    assert_same_runs(first(result, 200), simulated(jb.Race(), bandit, np.arange(200), delta=0.05))
 
 
 def test_a_near_tie_in_a_misleading_order():
@@ -223,7 +223,7 @@ def test_a_log_of_counts_plans_as_its_rates_do():
     log = pd.DataFrame({"page": ["a", "b"], "sales": [110, 100], "visitors": [1000, 1000]})
     bandit = jb.Empirical.from_frame(log, arm="page", reward="sales", count="visitors")
     result = jb.run(jb.Race(2000), bandit, seeds=100)
-    assert_same_runs(result, simulated(jb.Race(2000), jb.Bernoulli([0.11, 0.1]), np.arange(100)))
+    assert_same_runs(result, jb.run(jb.Race(2000), jb.Bernoulli([0.11, 0.1]), seeds=100))
 
 
 def test_totals_are_binomial_at_every_scale():

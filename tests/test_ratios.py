@@ -14,6 +14,7 @@ REFERENCE = pd.read_csv(ROOT / "tests/reference/ratio-reference.csv")
 
 
 @pytest.mark.parametrize("variance", ["bernoulli", "0.1"])
+@pytest.mark.long
 def test_the_reference_and_the_gain_of_betting(variance):
     gains = []
     for names in (["table1", "table2"], ["table1x30"]):
@@ -183,6 +184,7 @@ def test_averages_stay_right_over_ten_million_pulls():
     assert result.spend == pytest.approx(350_000, rel=1e-6)
 
 
+@pytest.mark.long
 def test_the_genie_gets_its_arms_back_after_narrowing():
     bandit = ratio_bandit(INSTANCES["table1x30"])
     policy = jb.GenieAided(4 * bandit.xi)

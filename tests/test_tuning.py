@@ -44,6 +44,7 @@ def test_wtcs_is_the_cheapest_safe_setting_with_a_sigma_an_arm(decay):
     assert tuned.cost == (wait + 4 * duration)[error <= 0.05].min()
 
 
+@pytest.mark.long
 def test_a_prior_gets_one_policy_as_good_as_the_grids():
     prior = jb.Gaussian(np.geomspace(0.3, 3, 6)[:, None] * [0, 1, -2], 6.0, 0.7)
     tuned = tuning.tune(jb.PacedElimination(), prior, sample_cost=3.0)
@@ -267,6 +268,7 @@ def test_the_surrogate_follows_correlation_floors_and_minimize():
         assert tuning.surrogate(policy, bandit, seeds=4096) == pytest.approx(cost, rel=0.04)
 
 
+@pytest.mark.long
 def test_tune_matches_a_grid_under_correlation_and_a_floor():
     bandit = jb.Gaussian([0.0, 0.5, 1.0, 1.5, 3.0], 10, 1, 0.002, 0.9, minimize=True)
     tuned = tuning.tune(jb.PacedElimination(pace=0.1), bandit)

@@ -43,11 +43,19 @@ class Conclusion:
     minimize: bool = False
     withheld: str | None = None
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: "Axes | None" = None, *, colors: Any = None, **style: Any) -> "Axes":
         """Draw the race: each arm's difference from the leader, until it was dropped."""
-        from jaxbai.live.plot import race  # slow to import
+        from jaxbai.plots.race import race  # slow to import
 
-        return race(self, ax)
+        return race(
+            self.table,
+            self.history,
+            self.leader,
+            list(map(short_name, self.history)),
+            ax,
+            colors,
+            style,
+        )
 
     def __repr__(self) -> str:
         rows = self._rows()
