@@ -12,7 +12,7 @@ from jax.extend.core import Jaxpr, JaxprEqn, subjaxprs
 from jaxbai.core.fields import batch_shape, to_device_types
 from jaxbai.core.run import Run, Setup, begin, step_alone
 from jaxbai.engine.backend import Backend
-from jaxbai.engine.cpu.backend import OneKernelCpu, VectorisedCpu
+from jaxbai.engine.cpu.backend import OneKernelCpu, OneKernelSerial, VectorisedCpu
 from jaxbai.engine.serial import Serial
 from jaxbai.engine.tile import Narrowing, Tiling
 from jaxbai.numerics.arrays import Array, HostArray, PyTree
@@ -87,7 +87,8 @@ def run_shapes(setups: Signature) -> Run:
 def _fastest_backend(setups: Signature, on_cpu: bool) -> tuple[Backend, str | None]:
     _, needs_serial, needs_scheduling = _trace_step(setups, jax.enable_x64.value)
     if needs_serial:
-        return Serial(), needs_serial
+        only_loops = needs_serial == "while" and not needs_scheduling
+        return OneKernelSerial() if only_loops else Serial(), needs_serial
     if not on_cpu:
         return Backend(), None
     return (VectorisedCpu(), needs_scheduling) if needs_scheduling else (OneKernelCpu(), None)
@@ -95,7 +96,7 @@ def _fastest_backend(setups: Signature, on_cpu: bool) -> tuple[Backend, str | No
 
 @lru_cache(maxsize=128)
 def _trace_step(setups: Signature, x64: bool) -> tuple[Run, str | None, str | None]:
-    """A run's shapes, any operation that needs `Serial`, and any that `OneKernelCpu` lacks."""
+    """A run's shapes, any operation that needs `Serial`, and any other that fits no kernel."""
 
     def first_step(setup: Setup) -> Run:
         setup = setup.in_run((jax.numpy.uint32(0), jax.numpy.uint32(0)))
@@ -107,6 +108,9 @@ def _trace_step(setups: Signature, x64: bool) -> tuple[Run, str | None, str | No
     serial = [each for each in equations if each.primitive.name in _SERIAL]
     serial += [each for each in reversed(equations) if each.effects]
     scheduled = [each.primitive.name for each in equations if not OneKernelCpu.takes(each)]
+    if serial:  # Run by run, a kernel can hold a loop, but not a scatter.
+        scheduled = [name for name in scheduled if name != "while"]
+        scheduled += [each.primitive.name for each in equations if each.primitive.name == "scatter"]
     if any(0 in np.shape(leaf) for leaf in jax.tree.leaves((arguments, run))):
         scheduled.append("an empty array")
     return run, serial[0].primitive.name if serial else None, scheduled[0] if scheduled else None

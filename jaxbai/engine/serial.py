@@ -19,7 +19,7 @@ from jaxbai.numerics.control import choose
 
 class Serial(Backend):
     description = "one run at a time on each CPU core"
-    first_budget = 2**10
+    first_budget = 2**14
 
     def store_size(self, n_runs: int, bytes_a_run: int) -> int:
         return min(2**14, power_of_two(2**26 / bytes_a_run))

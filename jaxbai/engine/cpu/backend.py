@@ -1,4 +1,4 @@
-"""The CPU's two back ends: all that the rest of the engine knows of this folder."""
+"""The CPU's back ends: all that the rest of the engine knows of this folder."""
 
 from collections.abc import Callable
 from typing import Any, ClassVar
@@ -10,6 +10,7 @@ from jaxbai.engine.cpu.ahead import draw_ahead
 from jaxbai.engine.cpu.lanes import fits_one_kernel, over_lanes
 from jaxbai.engine.cpu.listed import ListedLanes
 from jaxbai.engine.moving import LaneSet
+from jaxbai.engine.serial import Serial
 from jaxbai.numerics.arrays import Array, PyTree
 
 _MOST_RUNS = 60_000  # XLA splits a kernel that reads several arrays of over 256 KiB.
@@ -65,3 +66,12 @@ class OneKernelCpu(VectorisedCpu):
 
     def regrouping_cost(self, width: int) -> float:
         return 0.3 + 6 / (width + 2)
+
+
+class OneKernelSerial(Serial):
+    """For a step whose own loops are all that keeps it from `OneKernelCpu`."""
+
+    compiler_options: ClassVar[dict[str, Any] | None] = xla.compiler_options(one_kernel=True)
+
+    def kernel(self, work: Callable[..., PyTree]) -> Callable[..., PyTree]:
+        return xla.as_one_kernel(work)
