@@ -12,9 +12,7 @@ from jaxbai.core.policy import Policy
 from jaxbai.core.problem import Problem
 from jaxbai.core.pull import Clock, Observation, Pull, Totals
 from jaxbai.core.rng import Stream, run_key
-from jaxbai.core.status import RUNNING
 from jaxbai.core.step import (
-    Proposal,
     absorb,
     expect,
     initial_state,
@@ -83,23 +81,26 @@ def learn(
     def pull_at(index: Array) -> Pull:
         return _pull(steps[index], values.shape[1], first.pull)
 
-    def goes_on(carry: tuple[Array, Progress, Proposal]) -> Array:
-        taken, _, proposal = carry
-        unchanged = proposal.status == RUNNING
-        if policy.paired:
-            unchanged &= (proposal.pull.mask == first.pull.mask).all()
-        return (taken < count) & (regardless | (taken == 0) | unchanged)
+    def goes_on(carry: tuple[Array, Progress, Array]) -> Array:
+        taken, _, unchanged = carry
+        return (taken < count) & (regardless | unchanged)
 
-    def learn_one(carry: tuple[Array, Progress, Proposal]) -> tuple[Array, Progress, Proposal]:
+    def learn_one(carry: tuple[Array, Progress, Array]) -> tuple[Array, Progress, Array]:
         taken, (state, clock), _ = carry
         pull = pull_at(taken)
         clock = clock.after(pull)
         told = values[taken].T
         answer = Observation(*told) if pull.counts is None else Totals(pull.counts, *told)
         progress = Progress(absorb(policy, problem, state, clock, pull, answer), clock)
-        return taken + 1, progress, propose(policy, problem, *progress)
+        done, _ = policy.decide(problem.drawing_from(Stream.DECIDE), *progress)
+        unchanged = jnp.logical_not(done)
+        if policy.paired:
+            unchanged &= (select(policy, problem, *progress).mask == first.pull.mask).all()
+        return taken + 1, progress, unchanged
 
-    taken, progress, proposal = lax.while_loop(goes_on, learn_one, (jnp.int32(0), progress, first))
+    start = jnp.int32(0), progress, jnp.bool_(True)
+    taken, progress, _ = lax.while_loop(goes_on, learn_one, start)
+    proposal = propose(policy, problem, *progress)
     said = report(policy, problem, *progress, pull_at(jnp.maximum(taken - 1, 0)))
     beliefs = {"leader": recommend(policy, problem, *progress)}
     if said is not None:
