@@ -1,7 +1,7 @@
 """Which path a job takes, and in what sizes. It depends on shapes and types alone."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
@@ -96,7 +96,7 @@ def _fastest_backend(setups: Signature, on_cpu: bool) -> tuple[Backend, str | No
 
 @lru_cache(maxsize=128)
 def _trace_step(setups: Signature, x64: bool) -> tuple[Run, str | None, str | None]:
-    """A run's shapes, any operation that needs `Serial`, and any other that fits no kernel."""
+    """A run's shapes, and the `_obstacles` in its step."""
 
     def first_step(setup: Setup) -> Run:
         setup = setup.in_run((jax.numpy.uint32(0), jax.numpy.uint32(0)))
@@ -104,16 +104,29 @@ def _trace_step(setups: Signature, x64: bool) -> tuple[Run, str | None, str | No
 
     arguments = one_instance(setups)
     program, run = jax.make_jaxpr(first_step, return_shape=True)(arguments)
-    equations = list(_equations(program.jaxpr))
-    serial = [each for each in equations if each.primitive.name in _SERIAL]
-    serial += [each for each in reversed(equations) if each.effects]
+    return run, *_obstacles(program.jaxpr, (arguments, run))
+
+
+def in_one_kernel_if_possible(loop: Callable[..., PyTree], *arguments: PyTree) -> PyTree:
+    """Call a loop over one run's steps, whose last argument is a count."""
+    loop = jax.jit(loop, inline=True)  # So it is traced once.
+    serial, scheduled = _obstacles(jax.make_jaxpr(loop)(*arguments).jaxpr, arguments)
+    fits = serial == "while" and not scheduled and jax.default_backend() == "cpu"
+    return (OneKernelSerial().kernel(loop) if fits else loop)(*arguments)
+
+
+def _obstacles(program: Jaxpr, arrays: PyTree) -> tuple[str | None, str | None]:
+    """An operation that needs `Serial`, and any other that fits no kernel."""
+    equations = list(_equations(program))
+    serial = [each.primitive.name for each in reversed(equations) if each.effects]
+    serial += [each.primitive.name for each in equations if each.primitive.name in _SERIAL]
     scheduled = [each.primitive.name for each in equations if not OneKernelCpu.takes(each)]
     if serial:  # Run by run, a kernel can hold a loop, but not a scatter.
         scheduled = [name for name in scheduled if name != "while"]
         scheduled += [each.primitive.name for each in equations if each.primitive.name == "scatter"]
-    if any(0 in np.shape(leaf) for leaf in jax.tree.leaves((arguments, run))):
+    if any(0 in np.shape(leaf) for leaf in jax.tree.leaves(arrays)):
         scheduled.append("an empty array")
-    return run, serial[0].primitive.name if serial else None, scheduled[0] if scheduled else None
+    return next(iter(serial), None), next(iter(scheduled), None)
 
 
 def _equations(jaxpr: Jaxpr) -> Iterator[JaxprEqn]:

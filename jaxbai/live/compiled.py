@@ -23,6 +23,7 @@ from jaxbai.core.step import (
     select,
 )
 from jaxbai.engine.cpu.xla import compiler_options
+from jaxbai.engine.layout import in_one_kernel_if_possible
 from jaxbai.numerics.arrays import Array, PyTree
 from jaxbai.numerics.control import loop
 
@@ -71,37 +72,17 @@ def learn(
     It gives the new leaves, the proposal, and what the policy believes.
     """
     policy, problem = rules.in_run()
-    count, regardless = steps[-1, 0], steps[-1, 1] > 0
     progress = _unflatten(policy, problem, leaves)
     first = propose(policy, problem, *progress)
 
     if first.pull.counts is not None and (values.shape[-1] < 2 or problem.costs is not None):
         raise TypeError(f"live, only jb.Race(batch=n) takes totals; got {type(policy).__name__}")
 
-    def pull_at(index: Array) -> Pull:
-        return _pull(steps[index], values.shape[1], first.pull)
-
-    def goes_on(carry: tuple[Array, Progress, Array]) -> Array:
-        taken, _, unchanged = carry
-        return (taken < count) & (regardless | unchanged)
-
-    def learn_one(carry: tuple[Array, Progress, Array]) -> tuple[Array, Progress, Array]:
-        taken, (state, clock), _ = carry
-        pull = pull_at(taken)
-        clock = clock.after(pull)
-        told = values[taken].T
-        answer = Observation(*told) if pull.counts is None else Totals(pull.counts, *told)
-        progress = Progress(absorb(policy, problem, state, clock, pull, answer), clock)
-        done, _ = policy.decide(problem.drawing_from(Stream.DECIDE), *progress)
-        unchanged = jnp.logical_not(done)
-        if policy.paired:
-            unchanged &= (select(policy, problem, *progress).mask == first.pull.mask).all()
-        return taken + 1, progress, unchanged
-
-    start = jnp.int32(0), progress, jnp.bool_(True)
-    taken, progress, _ = lax.while_loop(goes_on, learn_one, start)
+    arguments = policy, problem, progress, first.pull, steps, values, steps[-1, 0]
+    taken, progress = in_one_kernel_if_possible(_apply_steps, *arguments)
     proposal = propose(policy, problem, *progress)
-    said = report(policy, problem, *progress, pull_at(jnp.maximum(taken - 1, 0)))
+    last = _pull(steps[jnp.maximum(taken - 1, 0)], values.shape[1], first.pull)
+    said = report(policy, problem, *progress, last)
     beliefs = {"leader": recommend(policy, problem, *progress)}
     if said is not None:
         beliefs |= {name: x for name, x in said._asdict().items() if x is not None}
@@ -109,6 +90,34 @@ def learn(
         beliefs["plausible"] = policy.plausible(progress.state)
     head = jnp.stack([taken, proposal.status, proposal.arm])
     return jax.tree.leaves(progress), jnp.concatenate([head, _row(proposal.pull)]), beliefs
+
+
+def _apply_steps(
+    policy: Policy,
+    problem: Problem,
+    progress: Progress,
+    first: Pull,
+    steps: Array,
+    values: Array,
+    count: Array,
+) -> tuple[Array, Progress]:
+    def goes_on(carry: tuple[Array, Progress, Array]) -> Array:
+        taken, _, unchanged = carry
+        return (taken < count) & (unchanged | (steps[-1, 1] > 0))
+
+    def learn_one(carry: tuple[Array, Progress, Array]) -> tuple[Array, Progress, Array]:
+        taken, (state, clock), _ = carry
+        pull, told = _pull(steps[taken], values.shape[1], first), values[taken].T
+        clock = clock.after(pull)
+        answer = Observation(*told) if pull.counts is None else Totals(pull.counts, *told)
+        progress = Progress(absorb(policy, problem, state, clock, pull, answer), clock)
+        done, _ = policy.decide(problem.drawing_from(Stream.DECIDE), *progress)
+        unchanged = jnp.logical_not(done)
+        if policy.paired:
+            unchanged &= (select(policy, problem, *progress).mask == first.mask).all()
+        return taken + 1, progress, unchanged
+
+    return lax.while_loop(goes_on, learn_one, (jnp.int32(0), progress, jnp.bool_(True)))[:2]
 
 
 @partial(_compile, static_argnames="width")

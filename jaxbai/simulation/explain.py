@@ -8,6 +8,7 @@ from jaxbai.simulation.batch import Batch
 
 _IN_WORDS = {
     "while": "a loop whose length depends on the data",
+    "debug_print": "a side effect",
     "scan": "a loop",
     "dot_general": "a matrix product",
     "cond": "a branch of more than two ways",
