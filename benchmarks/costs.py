@@ -69,3 +69,13 @@ if __name__ == "__main__":
     for columns in tables():
         print(pd.DataFrame(columns).round(), flush=True)
     gain_on_random_ratios()
+
+    print("\nCorrelation over time: cost, error, and the error if it is ignored")
+    for correlation in (0.9, 0.99):
+        bandit = jb.Gaussian([2.0, 1.5, 1.0, 0.5, 0.0], 10.0, 1.0, correlation=correlation)
+        told, misled = (
+            jb.run(jb.PacedElimination(), bandit, seeds=20_000, assume=noise)
+            for noise in (None, jb.GaussianNoise(10.0, 1.0))
+        )
+        errors = (1 - result.correct.mean() for result in (told, misled))
+        print(correlation, round(told.cost.mean()), *(f"{error:.4f}" for error in errors))
