@@ -82,7 +82,7 @@ def learn(
     taken, progress = in_one_kernel_if_possible(_apply_steps, *arguments)
     proposal = propose(policy, problem, *progress)
     last = _pull(steps[jnp.maximum(taken - 1, 0)], values.shape[1], first.pull)
-    said = report(policy, problem, *progress, last)
+    said = report(policy, problem, progress.state, progress.clock, last)
     beliefs = {"leader": recommend(policy, problem, *progress)}
     if said is not None:
         beliefs |= {name: x for name, x in said._asdict().items() if x is not None}
