@@ -81,6 +81,46 @@ def ties(_):
             print(f"K = {arms}, {name}: {lost:.4f} of {runs:,} runs", flush=True)
 
 
+def coverage(_):
+    """Live, at near ties: how often the shortlist or an interval is wrong at any step."""
+    rng, means, runs = np.random.default_rng(0), np.array([1e-6, 0, 0]), 200
+    for noise in (jb.Bounded(0, 1), jb.GaussianNoise(1.0), jb.GaussianNoise()):
+        missed = 0
+        for seed in range(runs):
+            race, held = jb.Experiment(jb.Race(), 3, noise, delta=DELTA, seed=seed), True
+            while held and not race.done and (pulls := race.ask())[0].round <= 60:
+                draws = rng.random(3) < 0.5 + means if noise.bounded else rng.normal(means)
+                race.tell({pull.id: draws[pull.arm] for pull in pulls})
+                now = race.conclusion()
+                truth = (means - means[now.leader])[now.table.index]
+                held = (
+                    0 in now.plausible
+                    and pd.Series(truth, now.table.index)
+                    .between(now.table["lower"], now.table["upper"])
+                    .all()
+                )
+            missed += not held
+        print(f"{noise}: {missed} of {runs} runs", flush=True)
+
+
+def drift(_):
+    """Daily totals whose level drifts, split so that the pooled rates favour the worse arm."""
+    rng, wrong, pooled, runs = np.random.default_rng(0), 0, 0, 1000
+    for _ in range(runs):
+        level = rng.uniform(0.02, 0.3, 30)
+        share = np.where(level > 0.16, 0.1, 0.9)  # The better arm gets the bad days.
+        visitors = (5000 * np.column_stack([share, 1 - share])).astype(int)
+        sales = rng.binomial(visitors, level[:, None] + [1e-6, 0])
+        day, page = np.divmod(np.arange(60), 2)
+        log = pd.DataFrame({"day": day, "page": page, "n": visitors.ravel(), "x": sales.ravel()})
+        columns = {"arm": "page", "reward": "x", "count": "n", "batch": "day", "totals": "keep"}
+        wrong += jb.analyze(log, **columns, rewards=jb.Bounded(0, 1), delta=DELTA).best == 1
+        pooled += np.argmax(sales.sum(0) / visitors.sum(0))
+    print(
+        f"of {runs:,} logs, {wrong} name the worse arm, which the pooled rates favour in {pooled}"
+    )
+
+
 def variance(_):
     """Pulls against `KimNelson`, whose indifference zone is epsilon, at correlation 0 and 0.8."""
     rng, rows = np.random.default_rng(0), []
@@ -162,7 +202,10 @@ def totals(_):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (leaderboards, ties, variance, skew, totals)}
+    parts = {
+        part.__name__: part
+        for part in (leaderboards, ties, coverage, drift, variance, skew, totals)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--table", help="for leaderboards: a CSV file with a column a model")

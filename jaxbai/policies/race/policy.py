@@ -148,6 +148,8 @@ class Race(Policy):
             return state
         state = state.replace(pairs=_pairs_after(problem, state.pairs, totals, clock))
         within_epsilon = _within_epsilon(problem, state, self.recommend(problem, state, clock))
+        if self.batch is None:  # A run must not depend on which other instances it is run with.
+            within_epsilon &= problem.epsilon > 0
         return state.replace(within_epsilon=within_epsilon & (trusted | ~state.active).all())
 
     def decide(self, problem: Problem, state: RaceState, clock: Clock) -> tuple[Array, Array]:
