@@ -233,7 +233,7 @@ OPERATIONS = [
     lambda x, y: jnp.sort(x) + jnp.cumsum(y) / len(y),
     lambda x, y: x.at[jnp.argsort(y)[:2]].add(1.0) - x @ y / len(x),
     lambda x, y: jax.lax.switch((x[:2] > 0).sum(), [jnp.sin, jnp.cos, jnp.negative], y),
-    lambda x, y: jax.lax.fori_loop(0, 3, lambda _, z: z / 2 + y, x),
+    lambda x, y: jax.lax.fori_loop(0, 3, lambda _, z: z / 2 + y, x + y),
 ]
 
 
