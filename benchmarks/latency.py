@@ -93,7 +93,7 @@ def sweep():
     for arms in range(2, 83):
         jb.run(jb.PacedElimination(), jb.Gaussian(np.arange(arms), decay=1.0), seeds=200)
         if arms % 10 == 2:
-            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
             print(f"up to K = {arms}: peak memory {peak:.2f} GB", flush=True)
 
 

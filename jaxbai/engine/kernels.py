@@ -3,6 +3,8 @@
 A pool or a queue here has a first axis more than `work` knows of, with an entry a device.
 """
 
+import ctypes
+import platform
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache, lru_cache, partial
@@ -12,7 +14,7 @@ import jax
 import joblib
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
-from jax.stages import Compiled, Wrapped
+from jax.stages import Compiled, Lowered, Wrapped
 
 from jaxbai.core.run import Run, Setup
 from jaxbai.engine import serial
@@ -23,7 +25,7 @@ from jaxbai.engine.tile import Tiling
 from jaxbai.numerics.arrays import Array
 from jaxbai.numerics.tree import T
 
-_KERNELS_KEPT = 18  # Each holds up to 25 MB. A job has one for each width of tile.
+_KERNELS_KEPT = 15  # Each holds up to 25 MB. A job has one for each width of tile.
 _EVERYWHERE, _SPLIT = PartitionSpec(), PartitionSpec("runs")
 
 
@@ -73,7 +75,15 @@ def _compile_work(
         Queue(column, counter, array(_SPLIT, (mesh.size,), bool), column, column),
         array(_EVERYWHERE, ()),
     )
-    return _compilers().submit(lowered.compile)
+    return _compilers().submit(_compile_and_trim, lowered)
+
+
+def _compile_and_trim(lowered: Lowered) -> Compiled:
+    compiled = lowered.compile()
+    # glibc keeps what the compiler freed, which adds up to hundreds of megabytes over a sweep.
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+    return compiled
 
 
 @cache
