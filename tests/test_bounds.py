@@ -44,6 +44,7 @@ def test_the_bound_on_cost():
     assert jb.bounds.cost(DEFAULT, 0.6) == 0
 
 
+@pytest.mark.long
 def test_tuned_policies_stay_above_the_bound_on_cost():
     costs = [0.1, 1, 10]
     tuned = [jb.tuning.tune(jb.PacedElimination(), DEFAULT, sample_cost=c).cost for c in costs]

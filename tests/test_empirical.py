@@ -130,6 +130,7 @@ def test_many_arms_far_from_zero(policy):
     )
 
 
+@pytest.mark.long
 def test_the_caption_contest_takes_fewer_votes_than_it_did():
     path = shared_data("caption-contest-663.csv")
     bandit = jb.Empirical.from_csv(path, arm="caption", reward="rating", weight="votes")

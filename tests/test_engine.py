@@ -19,6 +19,7 @@ from jaxbai.live import driver as live_driver
 from jaxbai.simulation import batch
 
 
+@pytest.mark.long
 def test_runs_do_not_depend_on_the_batch_size_or_the_cores(monkeypatch):
     expected = simulated(jb.PSWSE(), SHUFFLED, np.arange(100))
     for seeds, cores in [(100, 1), (100, 7), (3000, 3), (40_000, 2)]:
@@ -43,6 +44,7 @@ def test_many_arms(policy, arms):
 
 
 @pytest.mark.parametrize("backend", [Backend, VectorisedCpu, OneKernelCpu])
+@pytest.mark.long
 def test_runs_survive_narrowing_widening_and_pauses_on_every_backend(backend, monkeypatch):
     def small_layout(setups, n_runs, on_cpu, narrowing):
         tilings = (

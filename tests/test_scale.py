@@ -262,6 +262,7 @@ print(jax.local_device_count(), jax.process_count())
 """
 
 
+@pytest.mark.long
 def test_one_device_four_devices_and_two_processes_agree(tmp_path):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

@@ -16,6 +16,7 @@ from jaxbai.tuning.plots import landscape
     ("sample_cost", "pswse", "wtcs"),
     [(0.1, (444, 415), (284, 162)), (1, (1167, 779), (493, 368)), (10, (3410, 2102), (1471, 1114))],
 )
+@pytest.mark.long
 def test_tune_finds_the_known_optima(sample_cost, pswse, wtcs):
     for policy, costs in ((jb.PSWSE(), pswse), (jb.WTCS(0.5), wtcs)):
         tuned = tuning.tune(policy, DEFAULT, sample_cost=sample_cost)
@@ -169,6 +170,7 @@ def test_the_surrogate_honours_tables_active_arms_and_whole_clocks():
     np.testing.assert_allclose(slopes, (exact[2::2] - exact[1::2]) / [2, 60], rtol=0.1)
 
 
+@pytest.mark.long
 def test_a_policy_with_tables_can_be_tuned():
     grid = tuning.grid(TABLED, DEFAULT, {"wait": np.arange(16) * 40}, seeds=200)
     tuned = tuning.tune(TABLED, DEFAULT, over="wait", seeds=200)
